@@ -1,0 +1,1 @@
+"""Plain Python and NumPy, compiled for every processor you own."""

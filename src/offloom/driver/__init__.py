@@ -1,0 +1,1 @@
+"""The pass list, and reports on what it did."""

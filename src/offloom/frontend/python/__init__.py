@@ -1,0 +1,1 @@
+"""Python and NumPy to IR, by abstract interpretation of the syntax tree."""

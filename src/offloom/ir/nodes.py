@@ -1,0 +1,312 @@
+"""The whole IR: six expressions, two ways to make an array, and the statements.
+
+Expressions are pure, cannot fail and may be evaluated eagerly (`select` too), so all checks are
+statements. Statements carry the source span. A variable is visible from its `Let` to the end of
+the enclosing body. `operations.py` defines the operators.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from offloom.ir.types import INDEX, ArrayType, ScalarType
+from offloom.support.span import Span
+
+next_serial = itertools.count().__next__
+
+# --- Expressions ---
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Const:
+    value: bool | int | float
+    type: ScalarType
+
+    def __eq__(self, other: object) -> bool:
+        # By text, because -0.0 is not 0.0 and a NaN is itself.
+        return (
+            isinstance(other, Const)
+            and self.type is other.type
+            and repr(self.value) == repr(other.value)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.value) if self.value == self.value else 0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Var:
+    """A scalar variable. Variables are equal only to themselves; later ones have larger serials."""
+
+    name: str
+    type: ScalarType
+    mutable: bool = False
+    serial: int = field(default_factory=next_serial)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ArrayVar:
+    """A reference to an array. If `mutable`, it can be pointed at another array."""
+
+    name: str
+    type: ArrayType
+    mutable: bool = False
+    serial: int = field(default_factory=next_serial)
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    name: str
+    args: tuple[Expr, ...]
+    type: ScalarType
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((self.name, self.args, self.type)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """The element at the sum of index times stride.
+
+    Each index is within its axis, except that once loops are flattened, an index into a dense
+    array may run on into the following rows.
+    """
+
+    array: ArrayVar
+    indices: tuple[Expr, ...]
+
+    @property
+    def type(self) -> ScalarType:
+        return self.array.type.element
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    array: ArrayVar
+    axis: int
+    type = INDEX
+
+
+@dataclass(frozen=True, slots=True)
+class Stride:
+    array: ArrayVar
+    axis: int
+    type = INDEX
+
+
+Expr: TypeAlias = Const | Var | Op | Load | Extent | Stride
+Variable: TypeAlias = Var | ArrayVar
+
+# --- Arrays. These stand only on the right of `Let` and `Assign`, as may an `ArrayVar`. ---
+
+
+@dataclass(frozen=True, slots=True)
+class Alloc:
+    """New dense memory. If there is too little, the function ends with outcome `failure`."""
+
+    shape: tuple[Expr, ...]
+    zeroed: bool
+    failure: int
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The memory of `base` seen anew, starting at its element `origin`."""
+
+    base: ArrayVar
+    origin: tuple[Expr, ...]
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
+Source: TypeAlias = Expr | ArrayVar | Alloc | View
+Operand: TypeAlias = Expr | ArrayVar
+
+# --- Statements ---
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Let:
+    """Introduces a variable. A mutable one may start without a value: zero, or an empty array."""
+
+    variable: Variable
+    value: Source | None
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Assign:
+    variable: Variable
+    value: Source
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Store:
+    array: ArrayVar
+    indices: tuple[Expr, ...]
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class If:
+    condition: Expr
+    then: Body
+    otherwise: Body
+    span: Span
+
+
+class Reduction(NamedTuple):
+    """Inside the loop, `target` is only ever updated with `operator`."""
+
+    target: Variable
+    operator: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Loop:
+    """Counts `index` from `start` up to `stop` in ones. The bounds are evaluated once."""
+
+    index: Var
+    start: Expr
+    stop: Expr
+    body: Body
+    span: Span
+    unordered: bool = False
+    """The user's word that the iterations may run in any order."""
+    parallel: bool = False
+    """Proven: apart from `reductions`, no iteration depends on another."""
+    reductions: tuple[Reduction, ...] = ()
+    vector: bool = False
+    """Chosen: the iterations run in SIMD lanes."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Repeat:
+    """Runs its body until something leaves it."""
+
+    body: Body
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Block:
+    label: int
+    body: Body
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Leave:
+    """Goes on after the enclosing block that has this label."""
+
+    label: int
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Check:
+    """Unless `condition` holds, ends the function with an outcome and its values."""
+
+    condition: Expr
+    outcome: int
+    values: tuple[Operand, ...]
+    span: Span
+    deferrable: bool = False
+    """Nothing later relies on the condition, so the failure may be reported late."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Return:
+    """Ends the function with an outcome and its values."""
+
+    outcome: int
+    values: tuple[Operand, ...]
+    span: Span
+    error: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call:
+    """Code that the IR does not model, known by its effects. It introduces `results`.
+
+    It reads all arrays among `values`. If it fails, the function ends.
+    """
+
+    outcome: int
+    values: tuple[Operand, ...]
+    results: tuple[Variable, ...]
+    writes: tuple[ArrayVar, ...]
+    label: str
+    span: Span
+    effect: Literal["pure", "view", "output"] = "pure"
+    """"view": array results may share memory with `values`. "output": users see it happen."""
+
+
+# --- Statements that only lowering makes ---
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Launch:
+    """Runs `body` for each `index` below `count` on threads. It assigns no outer variable."""
+
+    index: Var
+    count: Expr
+    body: Body
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Release:
+    """Drops a reference. Memory is freed with its last one."""
+
+    array: ArrayVar
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Poll:
+    """Accounts for `work` simple steps, and now and then lets the host interrupt."""
+
+    work: Expr
+    span: Span
+
+
+Stmt: TypeAlias = (
+    Let
+    | Assign
+    | Store
+    | If
+    | Loop
+    | Repeat
+    | Block
+    | Leave
+    | Check
+    | Return
+    | Call
+    | Launch
+    | Release
+    | Poll
+)
+Body: TypeAlias = tuple[Stmt, ...]
+
+DECLINED = -1
+"""The outcome of a function whose guard does not hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    parameters: tuple[Variable, ...]
+    body: Body
+    guards: tuple[Expr, ...] = ()
+    """What the body assumes of the parameters. They are tested first, in order."""
+    overlaps: frozenset[frozenset[ArrayVar]] = frozenset()
+    """Pairs of parameters that may share memory. One alone may overlap itself."""

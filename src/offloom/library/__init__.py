@@ -1,0 +1,1 @@
+"""NumPy functions, written in the Python that offloom compiles."""

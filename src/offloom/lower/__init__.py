@@ -1,0 +1,1 @@
+"""From loops with proven properties to threads, vectors and explicit memory."""

@@ -1,0 +1,1 @@
+"""Which transforms to apply, and with which parameters."""

@@ -1,0 +1,1 @@
+"""What every layer shares: source spans, diagnostics, settings, the call boundary."""

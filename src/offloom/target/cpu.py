@@ -1,0 +1,13 @@
+"""What the compiler needs to know of a CPU and its tool chain."""
+
+from typing import NamedTuple
+
+
+class Cpu(NamedTuple):
+    vector_bytes: int
+    has_fma: bool
+    vector_functions: frozenset[str]
+    """C names, like "exp" and "expf", whose vector forms can be linked."""
+    compiler: str
+    """"gcc" or "clang"."""
+    threaded: bool
