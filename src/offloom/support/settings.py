@@ -1,0 +1,37 @@
+"""The environment variables that offloom reads. An empty one counts as unset."""
+
+from __future__ import annotations
+
+import os
+
+
+def disabled() -> bool:
+    """Whether `jit` functions run undecorated."""
+    return _read("OFFLOOM_DISABLE").lower() not in ("", "0", "false", "no", "off")
+
+
+def device() -> str | None:
+    return _read("OFFLOOM_DEVICE") or None
+
+
+def cache_dir() -> str | None:
+    return _read("OFFLOOM_CACHE_DIR") or None
+
+
+def compilers() -> list[tuple[str, str]]:
+    """The variables that name a C compiler, with their values. The first takes precedence."""
+    return [(name, value) for name in ("OFFLOOM_CC", "CC") if (value := _read(name))]
+
+
+def threads() -> int:
+    """OMP_NUM_THREADS (its outermost level), else the CPUs that this process may use."""
+    outermost = _read("OMP_NUM_THREADS").partition(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return int(outermost)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _read(name: str) -> str:
+    return os.environ.get(name, "").strip()
