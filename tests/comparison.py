@@ -14,6 +14,7 @@ import traceback
 import types
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,14 @@ class Agreement:
         assert argument_sets, "there is nothing to compare"
         for arguments in argument_sets:
             self._compare(function, arguments, {}, may_raise, Tolerance(**tolerance))
+
+    def or_stops(self, function: Callable, *arguments: Any, **tolerance: Any) -> None:
+        """Accept the same behaviour, or an error that names a line in the function's file."""
+        __tracebackhide__ = True
+        expected = run(function, arguments)
+        actual = run(self.compiled(function), arguments)
+        if f"{Path(function.__code__.co_filename).name}:" not in str(actual.error):
+            assert_same_run(actual, expected, Tolerance(**tolerance))
 
     def with_options(self, **options: bool) -> "Agreement":
         return Agreement(self.device, **options)
@@ -266,6 +275,8 @@ def assert_same(
     """Assert equal types, dtypes, shapes and bits. All NaNs count as one value."""
     __tracebackhide__ = True
     if tolerance.general_type and isinstance(actual, _NUMBERS) and isinstance(expected, _NUMBERS):
+        if isinstance(expected, int | np.integer):
+            assert np.asarray(actual).item() == int(expected), f"{path} is {actual}, not {expected}"
         common = np.result_type(np.asarray(actual), np.asarray(expected))
         _assert_same_array(np.array(actual, common), np.array(expected, common), tolerance, path)
         return
@@ -383,7 +394,7 @@ def assert_names_line(error: BaseException, function: Callable, text: str) -> No
     __tracebackhide__ = True
     file, line = function.__code__.co_filename, line_of(function, text)
     message = "\n".join([str(error), *getattr(error, "__notes__", [])])
-    place = f"{file.rpartition('/')[2]}:{line}"
+    place = f"{Path(file).name}:{line}"
     _, found, rest = message.partition(place)
     assert found and not rest[:1].isdigit(), (
         f"{message!r} does not name {place}: {linecache.getline(file, line).strip()}"

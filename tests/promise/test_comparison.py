@@ -59,7 +59,7 @@ def test_a_tolerance_allows_what_it_states_and_no_more():
 
 def test_copies_keep_strides_overlap_and_flags():
     base = np.arange(10.0)
-    originals = (base, base, base[::-2], np.broadcast_to(base[3], (2, 3)))
+    originals = (base, base, base[::-2], np.broadcast_to(base[3:4], (2, 3)))
     first, second, reversed_view, broadcast = independent_copy(originals)
     first += 1
     assert first is second
