@@ -1,0 +1,1 @@
+"""offloom beside NumPy and Numba: `python -m benchmarks` and `python -m benchmarks.overheads`."""
