@@ -108,8 +108,8 @@ def kind_of(obj: Any, fixed: bool = False) -> Kind:
         return MissingKind()
     if _is_constant(obj):
         return ConstantKind(repr(obj))
-    if cls is list and NUMBER_KINDS.keys() >= set(map(type, obj)):
-        return ListKind(tuple(sorted(set(map(_number_kind, obj)))))
+    if cls is list and (types := set(map(type, obj))) <= NUMBER_KINDS.keys():
+        return _list_kind(obj, types)
     if cls is list or cls is tuple or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
         return SequenceKind(_class_name(cls), len(obj))
     if (name := _known_name(obj)) is not None:
@@ -155,6 +155,14 @@ def _number_text(number: Any) -> str:
     kind = NUMBER_KINDS[type(number)]
     # The repr of NumPy's numbers depends on the print options.
     return repr(number) if kind.python else f"np.{kind.dtype}({number.item()!r})"
+
+
+def _list_kind(items: list[Any], types: set[type]) -> ListKind:
+    if int in types:
+        ints = items if len(types) == 1 else [item for item in items if type(item) is int]
+        _number_kind(min(ints))
+        _number_kind(max(ints))
+    return ListKind(tuple(sorted({NUMBER_KINDS[cls] for cls in types})))
 
 
 def _list_arrays(items: list[Any], elements: tuple[NumberKind, ...]) -> list[np.ndarray]:

@@ -1,0 +1,47 @@
+"""The only way from a call into the compiler, which is imported here and only when needed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from offloom.runtime.host import host_cpu
+from offloom.support.boundary import Manifest, Options
+
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """The compiler is not thread-safe, and threads that miss together should compile once."""
+    with _lock:
+        yield
+
+
+def compile_version(
+    function: FunctionType, arguments: tuple[Any, ...], options: Options, speculate: bool
+) -> tuple[Manifest, str]:
+    cpu = host_cpu()  # First, so that the support library builds while the compiler is imported.
+    from offloom.driver.compiler import compile_function
+
+    compilation = compile_function(function, arguments, options, cpu, speculate)
+    return compilation.manifest, compilation.source
+
+
+def explain_call(function: FunctionType, arguments: tuple[Any, ...], options: Options) -> Any:
+    from offloom.driver.explain import explain
+
+    with one_at_a_time():
+        return explain(function, arguments, options, host_cpu())
+
+
+def _forget_the_parents_threads() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_threads)

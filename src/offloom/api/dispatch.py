@@ -1,0 +1,132 @@
+"""Choosing the version of a function that serves a call, and compiling one if none does.
+
+Calls normally stay in the support library, which tries the versions that are linked here. Only
+those that all versions refuse arrive in `Dispatcher.call`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from offloom.api import compiling
+from offloom.api.binding import bind, is_variadic
+from offloom.api.devices import choose_device
+from offloom.runtime import support_library, tables
+from offloom.runtime.programs import Match, Program, Programs
+from offloom.runtime.support_library import DECLINED, REFUSED, SupportLibrary
+from offloom.runtime.toolchain import Toolchain, find_toolchain
+from offloom.support import settings
+from offloom.support.boundary import Options
+from offloom.support.diagnostics import CompileError, DeviceError
+
+MOST_SPECULATIVE_VERSIONS = 3
+"""For one set of kinds. After so many, the general version is compiled."""
+
+MOST_LINKED_VERSIONS = 32
+"""Bounds what a call spends on versions that refuse it. The rest stay on disk."""
+
+_MOST_CHANGES_DURING_A_CALL = 3
+
+
+class _Version(NamedTuple):
+    program: Program
+    code: CodeType
+    witnesses: tuple[int, ...]
+    table: tables.Table
+
+
+class Dispatcher:
+    def __init__(self, function: FunctionType, device: object, options: Options) -> None:
+        self.function = function
+        self.device = device
+        self.options = options
+        self.entry: Callable[..., Any] | None = None
+        """Takes the function's arguments and runs no Python if a linked version serves them."""
+        self._support: SupportLibrary | None = None
+        self._holder: list[Any] = [None]
+        self._versions: list[_Version] = []
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if settings.disabled():
+            return self.function(*args, **kwargs)
+        arguments = bind(self.function, args, kwargs)
+        if is_variadic(self.function.__code__):  # The entry does not bind these.
+            for linked in self._versions:
+                result = self._attempt(linked, arguments)
+                if result is not REFUSED and result is not DECLINED:
+                    return result
+
+        declined: set[str] = set()
+        changes = 0
+        while changes < _MOST_CHANGES_DURING_A_CALL:
+            try:
+                version, is_new = self._next_version(arguments, declined)
+            except (CompileError, DeviceError) as error:
+                # These speak of the user's code and machine; the compiler's frames are noise.
+                raise error.with_traceback(None) from None
+            result = REFUSED if version is None else self._attempt(version, arguments)
+            if version is None or result is REFUSED:
+                changes += 1
+            elif result is not DECLINED:
+                return result
+            elif is_new or not version.program.speculative:
+                raise self._internal_error("declined the arguments that it was compiled for")
+            else:
+                declined.add(version.program.name)
+        raise self._internal_error("reaches objects whose types change each time they are read")
+
+    def _attempt(self, version: _Version, arguments: tuple[Any, ...]) -> Any:
+        if self._support is None or version.code is not self.function.__code__:
+            return REFUSED
+        return self._support.attempt(version.table, self.function, *arguments)
+
+    def _next_version(
+        self, arguments: tuple[Any, ...], declined: set[str]
+    ) -> tuple[_Version | None, bool]:
+        """One that has not declined, and whether it was compiled just now."""
+        choose_device(self.device)
+        toolchain = find_toolchain()
+        with compiling.one_at_a_time():
+            support_library.prepare(toolchain)
+            programs = Programs(self.function, arguments, self.options, toolchain)
+            matches = list(programs.matches())
+            if untried := [program for program, _ in matches if program.name not in declined]:
+                return self._link(matches, toolchain, min(untried, key=_generality)), False
+            speculate = len(declined) < MOST_SPECULATIVE_VERSIONS
+            compiled = compiling.compile_version(self.function, arguments, self.options, speculate)
+            if (added := programs.add(*compiled, speculate)) is None:
+                return None, True
+            return self._link([added, *matches], toolchain, added.program), True
+
+    def _link(self, matches: list[Match], toolchain: Toolchain, wanted: Program) -> _Version:
+        """Puts all of them first, so that a general version never hides a faster one."""
+        self._support = support_library.load(toolchain)
+        code = self.function.__code__
+        linked = {(v.program.name, v.witnesses): v for v in self._versions if v.code is code}
+        first = []
+        for program, registers in sorted(matches, key=lambda match: _generality(match.program)):
+            witnesses = tables.witnesses(program, registers)
+            version = linked.pop((program.name, witnesses), None)
+            if version is None:
+                table = tables.link_version(program, registers)
+                version = _Version(program, code, witnesses, table)
+            first.append(version)
+        self._versions = [*first, *linked.values()][:MOST_LINKED_VERSIONS]
+
+        linked_tables = [version.table for version in self._versions]
+        self._holder[0] = tables.link_dispatch(self.function, linked_tables, self.call)
+        self.entry = self.entry or self._support.new_entry(self._holder)
+        return next(version for version in first if version.program.name == wanted.name)
+
+    def _internal_error(self, problem: str) -> RuntimeError:
+        code = self.function.__code__
+        return RuntimeError(
+            f"internal error in offloom: {self.function.__qualname__} "
+            f"({code.co_filename}:{code.co_firstlineno}) {problem}"
+        )
+
+
+def _generality(program: Program) -> tuple[bool, int]:
+    return not program.speculative, len(program.overlaps)

@@ -1,0 +1,108 @@
+"""The `jit` decorator, and the functions that it makes."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from offloom.api import compiling
+from offloom.api.binding import bind
+from offloom.api.devices import choose_device
+from offloom.api.dispatch import Dispatcher
+from offloom.support.boundary import Options
+from offloom.support.diagnostics import CompileError, DeviceError
+from offloom.support.kinds import FunctionWrapper, unwrap
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class JitFunction(FunctionWrapper, Generic[P, R]):
+    """A function that is compiled when it is first called with arguments of a new kind."""
+
+    py_func: Callable[P, R]
+    __qualname__: str
+
+    def __init__(self, function: FunctionType, device: str | None, options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self._dispatcher = Dispatcher(function, device, options)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            result: R = self._dispatcher.call(*args, **kwargs)
+        finally:
+            # Python looks `__call__` up in the class. With a class of its own, this function is
+            # called without a Python frame, which would cost more than all the rest.
+            if self._dispatcher.entry is not None and type(self) is JitFunction:
+                members = {"__call__": self._dispatcher.entry, "__module__": __name__}
+                self.__class__ = type(JitFunction.__name__, (JitFunction,), members)
+        return result
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
+        return self if instance is None else MethodType(self, instance)
+
+    def explain(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Any:
+        """A report on how this call would be compiled. The function does not run."""
+        dispatcher = self._dispatcher
+        arguments = bind(dispatcher.function, args, kwargs)
+        try:
+            choose_device(dispatcher.device if device is None else device)
+            return compiling.explain_call(dispatcher.function, arguments, dispatcher.options)
+        except (CompileError, DeviceError) as error:
+            raise error.with_traceback(None) from None
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        found: object = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is self:
+            return self.__qualname__
+        dispatcher = self._dispatcher
+        return JitFunction, (dispatcher.function, dispatcher.device, dispatcher.options)
+
+    def __repr__(self) -> str:
+        return f"<offloom.jit function {self.__qualname__}>"
+
+
+@overload
+def jit(
+    function: Callable[P, R],
+    /,
+    *,
+    device: str | None = None,
+    exact: bool = False,
+    fma: bool = False,
+) -> JitFunction[P, R]: ...
+@overload
+def jit(
+    *, device: str | None = None, exact: bool = False, fma: bool = False
+) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
+def jit(
+    function: Any = None, /, *, device: str | None = None, exact: bool = False, fma: bool = False
+) -> Any:
+    """Compiles a function of loops and NumPy expressions. It gives what it gave undecorated.
+
+    `exact` keeps the order of reductions too; `fma` allows fused multiply-adds everywhere.
+    """
+    decorate = functools.partial(jit, device=device, exact=exact, fma=fma)
+    if function is None:
+        return decorate
+    if isinstance(function, MethodType):
+        return MethodType(decorate(function.__func__), function.__self__)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(decorate(function.__func__))
+    function = unwrap(function)
+    if not isinstance(function, FunctionType):
+        raise TypeError(
+            f"jit takes a function made by def or lambda, not {function!r}; "
+            'options go by name, as in jit(device="cpu")'
+        )
+    return JitFunction(function, device, Options(exact=bool(exact), fma=bool(fma)))

@@ -1,0 +1,108 @@
+/* Running the parts of a launch on threads. */
+
+#ifdef _OPENMP
+int omp_get_thread_num(void);
+int omp_get_num_threads(void);
+int omp_pause_resource_all(int);
+enum { THREADED = 1, SOFT_PAUSE = 1 };
+#else
+enum { THREADED = 0 };
+#endif
+
+const int offloom_threaded = THREADED;
+
+/* libgomp hangs in a forked child unless its threads were ended before the fork. */
+void offloom_before_fork(void) {
+#ifdef _OPENMP
+    omp_pause_resource_all(SOFT_PAUSE);
+#endif
+}
+
+/* Only the first failure is reported. Its values may be arrays, so its buffers move too. */
+static void report_failure(Context *context, int status) {
+    Launch *launch = context->launch;
+    int expected = OL_DONE;
+    if (!__atomic_compare_exchange_n(&launch->status, &expected, status, 0, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_ACQUIRE))
+        return;
+    __builtin_memcpy(launch->parent->visible.out, context->visible.out,
+                     context->call->version->out_slots * sizeof(ol_value));
+    while (context->live) {
+        Buffer *buffer = context->live;
+        delist(buffer);
+        enlist(launch->parent, buffer);
+    }
+}
+
+static void run_parts(Launch *launch, ol_index thread, ol_index team) {
+    Context *parent = launch->parent;
+    ol_value out[parent->call->version->out_slots + 1];
+    Context context = {
+        .visible = {parent->visible.services, out, FUEL, 1},
+        .call = parent->call,
+        .launch = launch,
+        .on_calling_thread = parent->on_calling_thread && thread == 0,
+    };
+    /* A thread's first part is fixed, so that it finds that data in its cache the next time. */
+    ol_index part = thread;
+    while (part < launch->parts && !must_stop(&context)) {
+        int status = launch->task(&context.visible, launch->captured, part);
+        if (status != OL_DONE)
+            report_failure(&context, status);
+        discard_all(&context);
+        if (launch->parts <= team)
+            break;
+        part = team + __atomic_fetch_add(&launch->next_part, 1, __ATOMIC_RELAXED);
+    }
+    free_spares(&context);
+}
+
+#ifdef _OPENMP
+enum { SPINS = 2000, YIELDS = 10000, NAP = 100000 };
+
+/* OpenMP's own barrier would be deaf to Ctrl-C. */
+static void await_others(Launch *launch, ol_index others) {
+    for (ol_index round = 0; LOAD(launch->finished_threads) < others; round++) {
+        if (round < SPINS) {
+#if defined __x86_64__
+            __builtin_ia32_pause();
+#elif defined __aarch64__
+            __asm__ volatile("yield");
+#endif
+            continue;
+        }
+        if (round < SPINS + YIELDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){0, NAP}, 0);
+        yield_to_python(launch->parent->call);
+    }
+}
+
+static void run_on_team(Launch *launch) {
+    /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
+#pragma omp parallel num_threads(launch->parent->visible.threads)
+    {
+        int thread = omp_get_thread_num(), team = omp_get_num_threads();
+        run_parts(launch, thread, team);
+        if (thread == 0)
+            await_others(launch, (launch->parts < team ? launch->parts : team) - 1);
+        else if (thread < launch->parts)
+            __atomic_fetch_add(&launch->finished_threads, 1, __ATOMIC_RELEASE);
+    }
+}
+#endif
+
+static int serve_launch(ol_context *visible, ol_task *task, const void *captured, ol_index parts) {
+    Context *context = (Context *)visible;
+    Launch launch = {context, task, captured, parts, OL_DONE};
+    if (context->on_calling_thread)
+        yield_to_python(context->call);
+#ifdef _OPENMP
+    if (visible->threads > 1 && parts > 1)
+        run_on_team(&launch);
+    else
+#endif
+        run_parts(&launch, 0, 1);
+    return launch.status == OL_DONE && must_stop(context) ? OL_STOPPED : launch.status;
+}

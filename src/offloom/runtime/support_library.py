@@ -1,0 +1,135 @@
+"""Building and loading the C support library, whose sources are in `native/`.
+
+It is built once for a cache, in the background while the first function compiles.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import importlib
+import os
+import platform
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Final
+
+from offloom.runtime import cache
+from offloom.runtime.toolchain import HEADER_FOLDER, Build, Toolchain, broken_compiler
+from offloom.support.diagnostics import DeviceError
+from offloom.support.kinds import MISSING, FunctionWrapper
+
+REFUSED: Final = object()
+"""From `attempt`: the objects are not of the version's kinds, or overlap otherwise."""
+DECLINED: Final = object()
+"""From `attempt`: a guard of the compiled code does not hold."""
+
+_SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
+_ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(_SOURCE_FOLDER, "support.c")]
+
+
+class SupportLibrary:
+    attempt: Callable[..., Any]
+    """`attempt(version_table, function, *arguments)` runs one version."""
+    new_entry: Callable[[list[Any]], Callable[..., Any]]
+    """Makes the callable that follows whichever dispatch table is in the given list."""
+
+    def __init__(self, path: str) -> None:
+        library = ctypes.PyDLL(path)
+        takes_object = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
+        numpy_api = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+        shared = (numpy_api, MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"))
+        self.attempt = takes_object(("offloom_start", library))(shared)
+        self.new_entry = takes_object(("offloom_new_entry", library))
+        self.threaded = bool(ctypes.c_int.in_dll(library, "offloom_threaded").value)
+        # CDLL lets go of the GIL, which the threads that are being ended may be waiting for.
+        os.register_at_fork(before=ctypes.CDLL(path).offloom_before_fork)
+
+
+_loaded: dict[Toolchain, SupportLibrary] = {}
+_building: dict[Toolchain, Build] = {}
+_lock = threading.RLock()
+
+
+def prepare(toolchain: Toolchain) -> SupportLibrary | None:
+    """The library if that takes no waiting; otherwise sees to it that it is being built."""
+    with _lock:
+        if toolchain not in _loaded and toolchain not in _building:
+            _require_known_layouts()
+            for entry in _shelf(toolchain).entries():
+                if cache.is_intact(entry.library):
+                    with contextlib.suppress(OSError):
+                        _loaded[toolchain] = SupportLibrary(entry.library)
+                        break
+            else:
+                _building[toolchain] = _start_build(toolchain, "-fopenmp")
+        return _loaded.get(toolchain)
+
+
+def load(toolchain: Toolchain) -> SupportLibrary:
+    with _lock:
+        if prepare(toolchain) is None:
+            _loaded[toolchain] = _finish_or_do_without_openmp(toolchain, _building.pop(toolchain))
+        return _loaded[toolchain]
+
+
+def _shelf(toolchain: Toolchain) -> cache.Shelf:
+    paths = [os.path.join(_SOURCE_FOLDER, name) for name in sorted(os.listdir(_SOURCE_FOLDER))]
+    sources = []
+    for path in (os.path.join(HEADER_FOLDER, "offloom.h"), *paths):
+        with open(path, "rb") as file:
+            sources.append(file.read())
+    digest = cache.checksum(b"".join(sources))
+    return cache.Shelf(digest, _ARGUMENTS[:-1], toolchain.identity, platform.machine())
+
+
+def _start_build(toolchain: Toolchain, *flags: str) -> Build:
+    return Build(toolchain, [*flags, *_ARGUMENTS], _shelf(toolchain).scratch_path())
+
+
+def _finish(toolchain: Toolchain, build: Build) -> SupportLibrary:
+    entry = _shelf(toolchain).add(None, build.finish())
+    try:
+        return SupportLibrary(entry.library)
+    except OSError as error:
+        raise broken_compiler(toolchain, str(error)) from None
+
+
+def _finish_or_do_without_openmp(toolchain: Toolchain, build: Build) -> SupportLibrary:
+    with contextlib.suppress(DeviceError):
+        return _finish(toolchain, build)
+    # A Ctrl-C may have ended the build in the background, and the answer is kept for good.
+    with contextlib.suppress(DeviceError):
+        return _finish(toolchain, _start_build(toolchain, "-fopenmp"))
+    return _finish(toolchain, _start_build(toolchain))
+
+
+def _require_known_layouts() -> None:
+    if (
+        object.__basicsize__ != 16
+        or sys.byteorder != "little"
+        or sys.implementation.name != "cpython"
+    ):
+        raise DeviceError(
+            "offloom needs a 64-bit, little-endian CPython that is not a free-threaded build.\n"
+            "  Install the standard build of Python 3.11 or later."
+        )
+
+
+@atexit.register
+def _keep_unfinished_builds() -> None:
+    """A refused function leaves a build behind, which the next run will want."""
+    for toolchain, build in _building.items():
+        with contextlib.suppress(DeviceError, OSError):
+            _shelf(toolchain).add(None, build.finish())
+
+
+def _forget_the_parents_work() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _building.clear()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_work)
