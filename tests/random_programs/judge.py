@@ -1,0 +1,133 @@
+"""Run a generated module on every engine, and say how one differs from plain Python."""
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+import traceback
+from typing import NamedTuple
+from unittest import mock
+
+import offloom as ol
+from offloom.ir.verifier import InvalidIR
+from offloom.support.diagnostics import CompileError
+from tests.comparison import Tolerance, assert_same, assert_same_run, run
+from tests.harness import Interpreted
+
+ENGINES = ("frontend", "lowered", "compiled")
+
+
+class BadProgram(Exception):
+    """The undecorated function raises what the generator did not plan."""
+
+
+class Difference(NamedTuple):
+    engine: str
+    headline: str
+    """The same for most failures that have one cause."""
+    details: str
+
+    def __str__(self):
+        return f"[{self.engine}] {self.headline}\n{self.details}"
+
+
+@contextlib.contextmanager
+def imported(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    with mock.patch.object(sys, "dont_write_bytecode", True):
+        sys.modules[spec.name] = module
+        try:
+            spec.loader.exec_module(module)
+            yield module
+        finally:
+            del sys.modules[spec.name]
+
+
+def expectations(module):
+    """Each call's arguments, and what the undecorated function does with them."""
+    for call in module.CALLS:
+        arguments = call()
+        expected = run(module.FUNCTION, arguments)
+        items = expected.result if isinstance(expected.result, tuple) else [expected.result]
+        if any(type(item) is int and not -(2**63) <= item < 2**63 for item in items):
+            expected = expected._replace(error=OverflowError("outgrows 64 bits"))
+        if expected.error and type(expected.error).__name__ != module.MAY_RAISE:
+            raise BadProgram(f"{call.__name__} raises {expected.error!r}") from expected.error
+        yield arguments, expected
+
+
+def judge(path, engines=ENGINES):
+    """The first difference, or None. Engines take turns in the order of the compiler's stages."""
+    with imported(path) as module, _threads_always(module.THREADS_ALWAYS and engines):
+        try:
+            cases = list(expectations(module))
+        except BadProgram as error:
+            return Difference("generator", str(error), "".join(traceback.format_exception(error)))
+        interpreted = Interpreted(module.FUNCTION, exact=module.EXACT)
+        for engine in engines:
+            if engine == "compiled":
+                function = ol.jit(exact=module.EXACT)(module.FUNCTION)
+            else:
+                function = interpreted.at(engine)
+            for number, case in enumerate(cases):
+                if (failure := failure_of(module, function, *case)) is None:
+                    continue
+                details = f"in call_{number}\n"
+                if engine == "lowered":
+                    details += _blame(module, interpreted, *case)
+                details += "".join(traceback.format_exception(failure, limit=-8))
+                return Difference(engine, _headline(failure), details)
+    return None
+
+
+def _threads_always(wanted):
+    if not wanted:
+        return contextlib.nullcontext()
+    return mock.patch.object(importlib.import_module("offloom.plan.costs"), "THREAD_WORK", 0)
+
+
+def failure_of(module, function, arguments, expected):
+    try:
+        _compare(module, run(function, arguments), expected)
+    except Exception as failure:
+        return failure
+    return None
+
+
+def _compare(module, actual, expected):
+    if actual.error and not isinstance(actual.error, type(expected.error)):
+        raise actual.error
+    if expected.error and not module.SAME_MESSAGE:
+        assert not actual.wrote_outside, "memory outside the writeable arguments was written"
+        assert actual.error, f"does not raise {expected.error!r}"
+        return
+    if _is_final(expected.result) and _is_final(actual.result):
+        items = list(actual.result)
+        for position, tolerance in module.TOLERANCES.items():
+            wanted = expected.result[position]
+            assert_same(items[position], wanted, Tolerance(**tolerance), f"result[{position}]")
+            items[position] = wanted
+        actual = actual._replace(result=tuple(items))
+    assert_same_run(actual, expected)
+
+
+def _is_final(result):
+    """An early return's tuple starts with a string."""
+    return isinstance(result, tuple) and bool(result) and not isinstance(result[0], str)
+
+
+def _blame(module, interpreted, arguments, expected):
+    for position, (name, _) in enumerate(interpreted.last_run.stages):
+        with contextlib.suppress(IndexError):
+            if failure_of(module, interpreted.at(position), arguments, expected):
+                return f"first wrong after the pass {name!r}\n"
+    return ""
+
+
+def _headline(failure):
+    kind, first_line = type(failure).__name__, str(failure).partition("\n")[0][:100]
+    if isinstance(failure, CompileError | InvalidIR):
+        return f"{kind}: {first_line}"
+    place = traceback.extract_tb(failure.__traceback__)[-1]
+    return f"{kind} in {place.name}: {first_line}"
