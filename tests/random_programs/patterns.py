@@ -265,7 +265,7 @@ def shifted_update(w):
     twins = [a for a in w.arrays(["data"]) if (a.type, a.shape) == (target.type, target.shape)]
     source = w.pick([target, w.pick(twins)])
     place, first, second = (subscripts.view(w, a, shape) for a in (target, source, source))
-    if not (place and first and second):
+    if not (place and first and second) or place == first:
         return None
     w.charge(shape)
     w.writes_slices = True
@@ -358,5 +358,5 @@ def large_integer(w):
 
 _PATTERNS = {elementwise: 4, recurrence: 2.5, scalar_reduction: 3, row_reduction: 1.5, search: 1.5}
 _PATTERNS |= {array_reduction: 2, histogram: 2, carried_scalar: 1.5, compaction: 0.7, scratch: 2}
-_PATTERNS |= {shifted_update: 2.5, chain: 3, time_loop: 1.5, rounded_function: 1.5}
+_PATTERNS |= {shifted_update: 5, chain: 3, time_loop: 1.5, rounded_function: 3}
 _PATTERNS |= {contraction: 4, large_integer: 3}

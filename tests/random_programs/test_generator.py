@@ -13,7 +13,7 @@ from tests.random_programs.model import DTYPES
 from tests.random_programs.reduction import reduce
 from tests.random_programs.writer import HAZARDS
 
-PROGRAMS = 600
+PROGRAMS = 1000
 FEWEST = 3
 
 CONSTRUCTS = {
@@ -69,7 +69,7 @@ CONSTRUCTS = {
     "new axis": r":, (None|np\.newaxis)\]",
     "stretched axis": r"(?s)def program[^\n]*\b(b\d+)\b.*\1",
     "stepped slice": r"::-?2",
-    "shifted update": r"(a\d+)\[1:\] [-+]?= \1\[:-1\]",
+    "shifted update": r"(a\d+)\[[12]:.*\] [-+]?= \1\[:-[12]",
     "recurrence": r"(a\d+)\[(i\d+)\] = \1\[\2 - 1\]",
     "scalar reduction": r"s\d+ \+= ",
     "array reduction": r"t\d+\[i\d+, i\d+\] \+= ",
