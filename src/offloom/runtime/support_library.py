@@ -43,9 +43,14 @@ class SupportLibrary:
         shared = (numpy_api, MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"))
         self.attempt = takes_object(("offloom_start", library))(shared)
         self.new_entry = takes_object(("offloom_new_entry", library))
+        library.offloom_before_fork.restype = None
         self.threaded = bool(ctypes.c_int.in_dll(library, "offloom_threaded").value)
-        # CDLL lets go of the GIL, which the threads that are being ended may be waiting for.
-        os.register_at_fork(before=ctypes.CDLL(path).offloom_before_fork)
+        self._main_thread = ctypes.c_ulong.in_dll(library, "offloom_main_thread")
+        self._main_thread.value = threading.main_thread().ident or 0
+        os.register_at_fork(before=library.offloom_before_fork, after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._main_thread.value = threading.get_ident()
 
 
 _loaded: dict[Toolchain, SupportLibrary] = {}

@@ -17,7 +17,6 @@ from offloom.support import settings
 from offloom.support.diagnostics import DeviceError
 
 KERNEL_FLAGS = [
-    "-fno-fast-math",  # CC may ask for it. First, since it resets the options below in clang.
     "-O2",
     "-fopenmp-simd",
     "-fwrapv",
@@ -37,7 +36,8 @@ HEADER_FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 INSTALL_ADVICE = "Install gcc or clang (`apt install gcc`, `dnf install gcc`)"
 
-_LIBRARY_FLAGS = ["-fPIC", "-shared", "-pipe", f"-I{HEADER_FOLDER}"]
+# CC may ask for fast math, and loading such a library makes the whole process flush subnormals.
+_LIBRARY_FLAGS = ["-fno-fast-math", "-fPIC", "-shared", "-pipe", f"-I{HEADER_FOLDER}"]
 if sys.platform == "darwin":
     _LIBRARY_FLAGS += ["-undefined", "dynamic_lookup"]
 

@@ -4,6 +4,9 @@
 
 enum { FIRST_FUEL = 20000, FUEL = 10000000, SIGNAL_INTERVAL = 50000000 };
 
+/* Only this thread runs signal handlers, so no other need wait for the GIL to look for them. */
+unsigned long offloom_main_thread;
+
 static ol_index nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -55,6 +58,8 @@ static void stop_with(Call *call, Object *exception) {
 static void yield_to_python(Call *call) {
     ol_index now = nanoseconds();
     if (call->thread_state && now < call->signals_due)
+        return;
+    if (call->thread_state && PyThread_get_thread_ident() != offloom_main_thread)
         return;
     take_gil(call);
     if (PyErr_CheckSignals())

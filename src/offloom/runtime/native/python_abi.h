@@ -64,6 +64,7 @@ void PyErr_NormalizeException(Object **, Object **, Object **);
 int PyException_SetTraceback(Object *, Object *);
 int PyErr_CheckSignals(void);
 
+unsigned long PyThread_get_thread_ident(void);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
 int PyGILState_Ensure(void);
@@ -113,6 +114,6 @@ static void **numpy_api;
 #define PyArray_Type ((Object *)numpy_api[2])
 #define PyArray_Scalar ((Object *(*)(void *, Dtype *, Object *))numpy_api[60])
 #define PyArray_NewCopy ((Array *(*)(Array *, int))numpy_api[85])
-#define PyArray_NewFromDescr \
-    ((Array *(*)(Object *, Dtype *, int, ol_index *, ol_index *, void *, int, Object *))numpy_api[94])
+typedef Array *NewArray(Object *, Dtype *, int, ol_index *, ol_index *, void *, int, Object *);
+#define PyArray_NewFromDescr ((NewArray *)numpy_api[94])
 #define PyArray_SetBaseObject ((int (*)(Array *, Object *))numpy_api[282])

@@ -126,8 +126,11 @@ static Object *build(Builder *builder, const Template *template, const ol_value 
 static Object *build_from_parts(Builder *builder, const Template *template, const ol_value *slot) {
     Object *parts[template->count + 1], *result = 0;
     ol_index built = 0;
-    while (built < template->count && (parts[built] = build(builder, template->parts + built, slot)))
-        slot += template->parts[built++].slots;
+    for (const Template *part = template->parts; built < template->count; part++, built++) {
+        if (!(parts[built] = build(builder, part, slot)))
+            break;
+        slot += part->slots;
+    }
     if (built == template->count) {
         if (template->form == APPLY)
             result = PyObject_Vectorcall(parts[0], parts + 1, built - 1 - template->number,
