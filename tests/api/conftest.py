@@ -1,0 +1,3 @@
+from tests.runtime.conftest import compiler
+
+__all__ = ["compiler"]
