@@ -99,7 +99,10 @@ class Facts:
     def count(self, index: Var, start: Expr, stop: Expr) -> None:
         """Enters a loop."""
         self.bound(index, self.interval(start)[0], self.interval(stop)[1] - 1)
-        for bound, condition in ((start, make.at_most(start, index)), (stop, make.less(index, stop))):
+        for bound, condition in (
+            (start, make.at_most(start, index)),
+            (stop, make.less(index, stop)),
+        ):
             if is_stable(bound):
                 self.learn(condition)
         if is_stable(start) and is_stable(stop):
@@ -219,6 +222,22 @@ class Facts:
                 self._steps = _STEPS_PER_PROOF
                 return _all(self._nonnegative(claim, grant) for claim in claims)
         return None
+
+    def bearing_on(self, claims: Claims) -> Claims:
+        """What is known of the symbols in the claims, and of the symbols in that, and so on."""
+        known: Claims = []
+        pending, seen = set().union(*map(poly.unknowns, claims)), set()
+        pending |= set(self._trail[-_BOUNDS_TRIED:])
+        while pending:
+            seen.add(rank := pending.pop())
+            symbol, me = self.symbols.table[rank], poly.unknown(rank)
+            own = [poly.plus(f.rest, me, f.factor) for f in self._scoped[rank] if f.alive]
+            low, high = symbol.range
+            own += [poly.minus(me, {}, -low)] if low > -(2**31) else []
+            own += [poly.minus({}, me, high)] if high < 2**31 else []
+            known += own + symbol.axioms
+            pending |= set().union(*map(poly.unknowns, own + symbol.axioms)) - seen
+        return known
 
     def as_condition(self, claim: Polynomial, name: str = "le") -> Expr | None:
         """An expression that tests the claim without overflowing, if there is one."""

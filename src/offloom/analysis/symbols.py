@@ -78,7 +78,9 @@ class Symbols:
 
     def expression(self, polynomial: Polynomial, type: ScalarType = INDEX) -> Expr:
         total: Expr = make.const(0, type)
-        for monomial, factor in sorted(polynomial.items(), key=lambda t: (not t[0], t[1] < 0, t[0])):
+        for monomial, factor in sorted(
+            polynomial.items(), key=lambda t: (not t[0], t[1] < 0, t[0])
+        ):
             term: Expr = make.const(abs(factor), type)
             for rank in monomial:
                 term = make.mul(term, make.cast(self.table[rank].expr, type))
@@ -146,7 +148,11 @@ class Symbols:
         if name == "shr" and 0 < amount < expr.type.bits - 1:
             name, amount = "floordiv", 2**amount
             args = [args[0], poly.constant(amount)]
-        if name == "floordiv" and amount > 0 and all(c % amount == 0 for m, c in args[0].items() if m):
+        if (
+            name == "floordiv"
+            and amount > 0
+            and all(c % amount == 0 for m, c in args[0].items() if m)
+        ):
             return {m: c // amount for m, c in args[0].items() if c // amount}
         # Spelt in one way, so that equal values are one symbol.
         spelt = tuple(

@@ -16,6 +16,7 @@ from offloom.ir.nodes import (
     Assign,
     Const,
     Expr,
+    Extent,
     Let,
     Loop,
     Source,
@@ -41,7 +42,7 @@ class Oracle(Protocol):
     def interval(self, value: Expr) -> tuple[int, int]: ...
     def simplify(self, value: Expr) -> Expr: ...
     def declare(self, parameter: Variable, sample: int | Sequence[int] | None) -> None: ...
-    def define(self, variable: Var, value: Expr) -> None: ...
+    def define(self, variable: Var | Extent, value: Expr) -> None: ...
     def bound(self, variable: Var, low: int, high: int) -> None: ...
     def learn(self, condition: Expr) -> None: ...
     def count(self, index: Var, start: Expr, stop: Expr) -> None: ...
@@ -134,6 +135,12 @@ class Builder:
     def holds(self, condition: Expr) -> bool:
         """Whether a check can be left out. Only inside a loop is that worth a guard."""
         return self.oracle.expects(condition) if self.loop_depth else self.oracle.proves(condition)
+
+    def settled(self, condition: Expr) -> Expr:
+        """The condition, or a constant if it is known or expected to have one value."""
+        if self.oracle.expects(make.negate(condition)):
+            return make.FALSE
+        return make.TRUE if self.oracle.expects(condition) else condition
 
     def minimum(self, left: Expr, right: Expr) -> Expr:
         if self.oracle.proves(make.at_most(left, right)):

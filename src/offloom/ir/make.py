@@ -11,8 +11,10 @@ from offloom.ir.nodes import ArrayVar, Const, Expr, Extent, Op, Stride
 from offloom.ir.operations import COMPARISONS, OVERFLOW_TESTS
 from offloom.ir.types import BOOL, F32, INDEX, ArrayType, ScalarType, Space
 
-TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
-ZERO, ONE = Const(0, INDEX), Const(1, INDEX)
+TRUE: Expr = Const(True, BOOL)
+FALSE: Expr = Const(False, BOOL)
+ZERO: Expr = Const(0, INDEX)
+ONE: Expr = Const(1, INDEX)
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
@@ -35,7 +37,7 @@ _INTEGER_RULES: dict[str, Callable[..., int]] = {
 def const(value: float, type: ScalarType = INDEX) -> Const:
     """The value, converted as `cast` would."""
     if type is BOOL:
-        return TRUE if value else FALSE
+        return Const(bool(value), BOOL)
     if type.is_integer:
         return Const(type.wrap(int(value)), type)
     if type is F32:
@@ -137,6 +139,11 @@ def select(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
             return op("and", condition, then)
         if then == TRUE:
             return op("or", condition, otherwise)
+    if then.type.is_integer and isinstance(condition, Op) and condition.name in ("lt", "le"):
+        if condition.args == (then, otherwise):
+            return op("min", otherwise, then)
+        if condition.args == (otherwise, then):
+            return op("max", otherwise, then)
     return Op("select", (condition, then, otherwise), then.type)
 
 

@@ -310,3 +310,5 @@ class Function:
     """What the body assumes of the parameters. They are tested first, in order."""
     overlaps: frozenset[frozenset[ArrayVar]] = frozenset()
     """Pairs of parameters that may share memory. One alone may overlap itself."""
+    out_of_memory: int = 0
+    """The outcome for when memory that the compiler itself asks for is not to be had."""

@@ -20,11 +20,19 @@ KERNEL_FLAGS = [
     "-O2",
     "-fopenmp-simd",
     "-fwrapv",
-    "-fno-strict-aliasing",
     "-fno-math-errno",
     "-fno-trapping-math",
     "-ffp-contract=off",
 ]
+
+FAMILY_FLAGS = {
+    "gcc": [
+        "-fpeel-loops",  # Keeps the accumulators of a reduction's lanes in registers.
+        "-fno-tree-sink",  # A call sunk into one arm of a selection cannot be vectorised.
+        *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),  # Nor can sincos.
+    ],
+    "clang": ["-Wno-pass-failed"],
+}
 
 MACHINE_FLAGS = {
     "x86_64": ["-march=native", "-mprefer-vector-width=512"],
@@ -117,7 +125,15 @@ class Build:
 
 def build_kernel(toolchain: Toolchain, source: str, output: str) -> bytes:
     # Where glibc has libmvec, `-lm` brings it in.
-    arguments = [*KERNEL_FLAGS, *MACHINE_FLAGS, "-x", "c", "-", "-lm"]
+    arguments = [
+        *KERNEL_FLAGS,
+        *FAMILY_FLAGS[toolchain.family],
+        *MACHINE_FLAGS,
+        "-x",
+        "c",
+        "-",
+        "-lm",
+    ]
     return Build(toolchain, arguments, output).finish(source)
 
 

@@ -7,7 +7,12 @@ import os
 
 def disabled() -> bool:
     """Whether `jit` functions run undecorated."""
-    return _read("OFFLOOM_DISABLE").lower() not in ("", "0", "false", "no", "off")
+    return _is_on("OFFLOOM_DISABLE")
+
+
+def dump_ir() -> bool:
+    """Whether the IR is verified and printed after each pass."""
+    return _is_on("OFFLOOM_DUMP_IR")
 
 
 def device() -> str | None:
@@ -31,6 +36,10 @@ def threads() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def _is_on(name: str) -> bool:
+    return _read(name).lower() not in ("", "0", "false", "no", "off")
 
 
 def _read(name: str) -> str:

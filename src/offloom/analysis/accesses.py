@@ -1,0 +1,37 @@
+"""The reads and writes of array elements in a stretch of code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Body, Expr, If, Load, Loop, Stmt, Store
+from offloom.ir.traverse import bodies, nodes, operands
+
+Path = tuple[Loop | Expr | None, ...]
+"""The enclosing loops and conditions. None stands for control flow that is not modelled."""
+
+
+class Access(NamedTuple):
+    array: ArrayVar
+    indices: tuple[Expr, ...]
+    writes: bool
+    path: Path
+    stmt: Stmt
+
+
+def accesses_in(body: Body, path: Path = ()) -> Iterator[Access]:
+    """In program order. Calls are left out."""
+    for stmt in body:
+        for node in nodes(*operands(stmt)):
+            if type(node) is Load:
+                yield Access(node.array, node.indices, False, path, stmt)
+        if isinstance(stmt, Store):
+            yield Access(stmt.array, stmt.indices, True, path, stmt)
+        elif isinstance(stmt, If):
+            yield from accesses_in(stmt.then, (*path, stmt.condition))
+            yield from accesses_in(stmt.otherwise, (*path, make.negate(stmt.condition)))
+        else:
+            for inner in bodies(stmt):
+                yield from accesses_in(inner, (*path, stmt if isinstance(stmt, Loop) else None))

@@ -1,0 +1,70 @@
+"""Whether a loop's iterations are independent, apart from reductions."""
+
+from __future__ import annotations
+
+from offloom.analysis.aliasing import Aliases
+from offloom.analysis.dependence import Dependences
+from offloom.analysis.facts import Facts
+from offloom.analysis.reductions import reduction_operators
+from offloom.ir.nodes import Assign, Call, Loop, Reduction, Var, Variable
+from offloom.ir.traverse import assigned_in, defined_in, early_exit, variables, walk
+from offloom.support.remarks import Refusal, quoted
+
+
+def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusal:
+    """Looks at all that can order the iterations, except array elements."""
+    if exit := early_exit(loop.body):
+        return Refusal(exit.span, f"{quoted(exit.span)} can leave the loop early")
+    for stmt in walk(loop.body):
+        if isinstance(stmt, Call):
+            return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which needs Python")
+    carried = assigned_in(loop.body) - defined_in(loop.body)
+    operators = reduction_operators(loop.body, carried, exact) if carried else {}
+    for stmt in walk(loop.body):
+        if isinstance(stmt, Assign) and stmt.variable in carried and stmt.variable not in operators:
+            return _carried_variable(loop, stmt, exact)
+    return _sorted(operators)
+
+
+def _carried_variable(loop: Loop, stmt: Assign, exact: bool) -> Refusal:
+    variable = stmt.variable
+    if exact and reduction_operators(loop.body, {variable}, exact=False):
+        return Refusal(stmt.span, f"exact=True keeps the order of the sum {quoted(stmt.span)}")
+    certain = isinstance(variable, Var) and stmt in loop.body and variable in variables(stmt.value)
+    name = variable.name.removesuffix("_kind")
+    what = f"'{name}'" if name == variable.name else f"the type of '{name}'"
+    return Refusal(
+        stmt.span, f"{quoted(stmt.span)} carries {what} from one iteration to the next", certain
+    )
+
+
+def reductions_if_parallel(
+    loop: Loop, facts: Facts, aliases: Aliases, exact: bool
+) -> tuple[Reduction, ...] | Refusal:
+    scalars = scalar_reductions(loop, exact)
+    if isinstance(scalars, Refusal):
+        return scalars
+    dependences = Dependences(loop, facts, aliases)
+    groups = dependences.by_array()
+    operators: dict[Variable, str] = {}
+    for array, own in groups.items():
+        if not any(access.writes for access in own):
+            continue
+        for other, theirs in groups.items():
+            if (obstacle := dependences.between(own, theirs)) is None:
+                continue
+            if aliases.may_share(array, other) or array in dependences.varying:
+                return obstacle
+            if found := reduction_operators(loop.body, {array}, exact):
+                operators |= found
+            elif (
+                obstacle.certain
+                or not loop.unordered
+                or reduction_operators(loop.body, {array}, False)
+            ):
+                return obstacle._replace(certain=obstacle.certain and not exact)
+    return scalars + _sorted(operators)
+
+
+def _sorted(operators: dict[Variable, str]) -> tuple[Reduction, ...]:
+    return tuple(Reduction(*item) for item in sorted(operators.items(), key=lambda i: i[0].serial))

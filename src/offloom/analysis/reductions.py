@@ -1,0 +1,95 @@
+"""Reductions: places that a loop only ever updates with one associative operator.
+
+Besides the IR's own operators there are "greatest" and "least", Python's `max` and `min` of floats.
+They skip NaN and keep the first of two equal zeros, so partial results must be combined in order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Assign, Body, Expr, Load, Op, Stmt, Store, Var, Variable
+from offloom.ir.traverse import nodes, operands, variables, walk
+from offloom.ir.types import ScalarType
+
+ORDERED = frozenset({"greatest", "least"})
+_COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor"})
+_UNCHANGED = ""
+
+
+def operator_of(value: Expr, place: Expr, target: Variable) -> str | None:
+    """With which operator `place = value` updates the place, which belongs to `target`."""
+    if value == place:
+        return _UNCHANGED
+    if not isinstance(value, Op):
+        return None
+    holding = [target in variables(arg) for arg in value.args]
+    if value.name == "select":
+        condition, then, otherwise = value.args
+        if not holding[0]:
+            return _common(operator_of(arm, place, target) for arm in (then, otherwise))
+        if otherwise != place or holding[1] or not place.type.is_float:
+            return None
+        wins = {make.less(place, then): "greatest", make.less(then, place): "least"}
+        return wins.get(condition)
+    name = (
+        "add" if value.name == "accumulate" or (value.name == "sub" and holding[0]) else value.name
+    )
+    if name not in _COMMUTATIVE or sum(holding) != 1 or (name == "mul" and place.type.is_float):
+        return None
+    return _common([name, operator_of(value.args[holding.index(True)], place, target)])
+
+
+def _common(operators: Iterable[str | None]) -> str | None:
+    found = set(operators) - {_UNCHANGED}
+    return None if len(found) > 1 else next(iter(found), _UNCHANGED)
+
+
+def updated_place(stmt: Stmt) -> tuple[Variable, Expr, Expr] | None:
+    """The variable, the place and the new value."""
+    if isinstance(stmt, Store):
+        return stmt.array, Load(stmt.array, stmt.indices), stmt.value
+    if isinstance(stmt, Assign) and isinstance(stmt.variable, Var):
+        return stmt.variable, stmt.variable, stmt.value  # type: ignore[return-value]
+    return None
+
+
+def reduction_operators(body: Body, targets: set[Variable], exact: bool) -> dict[Variable, str]:
+    """Those of the targets that are reductions. With `exact`, sums of floats are not."""
+    found: dict[Variable, list[str | None]] = {target: [] for target in targets}
+    for stmt in walk(body):
+        others = targets.intersection(variables(*operands(stmt)))
+        if isinstance(stmt, Assign) and isinstance(stmt.variable, ArrayVar):
+            others |= targets & {stmt.variable}
+        if (update := updated_place(stmt)) and update[0] in targets:
+            target, place, value = update
+            if nodes(place).count(target) == 1:
+                found[target].append(operator_of(value, place, target))
+                others.discard(target)
+        for target in others:
+            found[target].append(None)
+    operators = {target: _common(names) for target, names in found.items()}
+    return {
+        target: name
+        for target, name in operators.items()
+        if name and not (exact and name == "add" and type_of(target).is_float)
+    }
+
+
+def type_of(target: Variable) -> ScalarType:
+    return target.type.element if isinstance(target, ArrayVar) else target.type
+
+
+def identity(operator: str, type: ScalarType) -> Expr:
+    low, high = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
+    values = {"add": -0.0, "or": 0, "xor": 0, "mul": 1, "and": -1}
+    return make.const(values.get(operator, low if operator in ("max", "greatest") else high), type)
+
+
+def combine(operator: str, earlier: Expr, later: Expr) -> Expr:
+    if operator not in ORDERED:
+        return make.op(operator, earlier, later)
+    wins = make.less(earlier, later) if operator == "greatest" else make.less(later, earlier)
+    return make.select(wins, later, earlier)

@@ -1,0 +1,144 @@
+"""The compiler, as a straight list of passes."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import combinations
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from offloom.analysis.aliasing import with_sources, written_in
+from offloom.analysis.facts import Facts
+from offloom.emit.c import emit_c
+from offloom.frontend.python.source import definition_of
+from offloom.frontend.python.translate import Translation, translate
+from offloom.ir.nodes import Call, Check, Function
+from offloom.ir.traverse import walk
+from offloom.lower.arithmetic import lower_arithmetic
+from offloom.lower.memory import insert_releases, place_scratch_arrays
+from offloom.lower.polls import insert_polls
+from offloom.lower.threads import share_among_threads
+from offloom.lower.vectors import lower_vectors
+from offloom.plan import loops
+from offloom.plan.planner import Planner
+from offloom.plan.vectors import choose_vector_loops
+from offloom.support import settings
+from offloom.support.boundary import Manifest, Options
+from offloom.support.diagnostics import CompileError
+from offloom.support.remarks import Remark
+from offloom.target.cpu import Cpu
+from offloom.transform.privatize import privatize
+from offloom.transform.simplify import simplify
+
+Pass = Callable[[Function, Planner], Function]
+Observer = Callable[[str, Function], None]
+
+
+def _always(transform: Callable[[Function], Function]) -> Pass:
+    def run(function: Function, planner: Planner) -> Function:
+        return transform(function)
+
+    run.__name__ = transform.__name__
+    return run
+
+
+PASSES: tuple[Pass, ...] = (
+    loops.unroll_short_loops,
+    _always(simplify),
+    loops.expose_reductions,
+    loops.hoist_checks,
+    loops.find_parallel_loops,
+    loops.fuse_loops,
+    loops.contract_temporaries,
+    _always(simplify),
+    _always(privatize),
+    loops.order_loops,
+    loops.promote_elements,
+    loops.find_parallel_loops,
+    loops.flatten_nests,
+    choose_vector_loops,
+    share_among_threads,
+    insert_polls,
+    lower_vectors,
+    lower_arithmetic,
+    place_scratch_arrays,
+    insert_releases,
+)
+
+_PYTHON_FRAMES = 12_000
+"""Room for expressions of about 1,000 operators, and for as many `elif`s as Python allows."""
+_compiling = threading.RLock()
+
+
+class Compilation(NamedTuple):
+    manifest: Manifest
+    source: str
+    remarks: tuple[Remark, ...]
+
+
+def compile_function(
+    function: FunctionType,
+    arguments: Sequence[Any],
+    options: Options,
+    cpu: Cpu,
+    speculate: bool,
+    observe: Observer | None = None,
+) -> Compilation:
+    """With `speculate`, the code may assume what is true of these arguments, behind guards."""
+    observe = observe or (_dump if settings.dump_ir() else lambda name, function: None)
+    planner = Planner(options, cpu)
+    with _deep_recursion(function):
+        translation = translate(function, arguments, options, lambda: Facts(speculate))
+        observe("frontend", code := translation.function)
+        for run in PASSES:
+            code = run(code, planner)
+            observe(run.__name__, code)
+        source = emit_c(code, cpu)
+    for stmt in walk(code.body):
+        if isinstance(stmt, Call):
+            planner.remark(stmt.span, "library", f"calls {stmt.label} in Python")
+        elif isinstance(stmt, Check):
+            planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
+    manifest = Manifest(translation.steps, translation.outcomes, _disjoint(translation))
+    return Compilation(manifest, source, tuple(planner.remarks))
+
+
+def _disjoint(translation: Translation) -> tuple[tuple[int, int], ...]:
+    """The pairs of arrays that were taken not to overlap, where that matters."""
+    code, registers = translation.function, translation.registers
+    written = with_sources(written_in(code.body), code.body)
+    return tuple(
+        (registers[first], registers[second])
+        for first, second in combinations(registers, 2)
+        if (first in written or second in written)
+        and frozenset((first, second)) not in code.overlaps
+    )
+
+
+@contextmanager
+def _deep_recursion(function: FunctionType) -> Iterator[None]:
+    with _compiling:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+        try:
+            yield
+        except RecursionError:
+            definition = definition_of(function)
+            raise CompileError(
+                "the function's expressions or statements are nested too deeply",
+                definition.span(definition.node),
+                "Split long expressions into several statements.",
+            ) from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def _dump(name: str, function: Function) -> None:
+    from offloom.ir.printer import show
+    from offloom.ir.verifier import verify
+
+    print(f"--- after {name} ---\n{show(function)}", file=sys.stderr)
+    verify(function)

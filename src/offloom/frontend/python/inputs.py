@@ -1,0 +1,186 @@
+"""The objects that a function reaches from outside: arguments, globals, cells and attributes.
+
+Each is recorded as a step of the manifest, so that later calls can find it and check its kind.
+Numbers and arrays become parameters, so new values do not need new code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from offloom.frontend.python import arrays
+from offloom.frontend.python.context import Context
+from offloom.frontend.python.values import (
+    UNBOUND,
+    Array,
+    Items,
+    List,
+    Range,
+    Scalar,
+    Slice,
+    Static,
+    Value,
+    constant,
+    element_type,
+    is_complex,
+    part_type,
+)
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Var, Variable
+from offloom.ir.types import ArrayType
+from offloom.support.boundary import (
+    ArrayKind,
+    ConstantKind,
+    ListKind,
+    MissingKind,
+    NumberKind,
+    Route,
+    SequenceKind,
+    Step,
+)
+from offloom.support.kinds import MISSING, follow, kind_of, passed_values, unwrap
+
+LONGEST_SEQUENCE = 1000
+FIXED_MODULES = frozenset({"numpy", "math", "cmath", "builtins", "operator", "offloom"})
+
+
+class Inputs:
+    def __init__(self, ctx: Context, function: FunctionType, arguments: Sequence[Any]) -> None:
+        self.steps: list[Step] = []
+        self.objects: list[Any] = []
+        self.parameters: list[Variable] = []
+        self.arrays: dict[ArrayVar, int] = {}
+        """The register of each array parameter that is the caller's own memory."""
+        self._numbers: dict[Var, int] = {}
+        self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
+        self._ctx = ctx
+        self._roots = {"function": [function], "argument": arguments}
+
+    def reach(self, route: Route, source: int, key: Any, fixed: bool = False) -> Value:
+        """`UNBOUND` if there is no such object."""
+        if (route, source, key, fixed) not in self._reached:
+            if route in self._roots:
+                obj = unwrap(self._roots[route][key])
+            else:
+                obj = follow(route, self.objects[source], key)
+            constant_number = fixed or (route != "argument" and _is_huge(obj))
+            try:
+                kind = kind_of(obj, constant_number)
+            except (TypeError, OverflowError) as error:
+                name = f"'{key}': " if isinstance(key, str) else ""
+                raise type(error)(f"{name}{error} ({self._ctx.span})") from None
+            self.steps.append(Step(route, source, key, kind, constant_number))
+            self.objects.append(obj)
+            self._reached[route, source, key, fixed] = self._value(len(self.steps) - 1)
+        return self._reached[route, source, key, fixed]
+
+    def follow(self, route: Route, source: Static, key: Any = "") -> Value:
+        obj = source.obj
+        unchanging = isinstance(obj, ModuleType) and obj.__name__.partition(".")[0] in FIXED_MODULES
+        if source.register is not None and not unchanging:
+            return self.reach(route, source.register, key)
+        found = follow(route, obj, key)
+        return UNBOUND if found is MISSING else constant(found)
+
+    def fix(self, value: Value) -> Value:
+        """Specialises the code for a number that came from outside, which becomes a constant."""
+        if isinstance(value, Items):
+            return replace(value, items=tuple(map(self.fix, value.items)))
+        if isinstance(value, Scalar) and value.expr in self._numbers:
+            assert isinstance(value.expr, Var)
+            step = self.steps[self._numbers[value.expr]]
+            fixed = self.reach(step.route, step.source, step.key, fixed=True)
+            assert isinstance(fixed, Scalar)
+            return Scalar(value.kind, fixed.parts) if len(value.parts) == 1 else value
+        return value
+
+    def overlapping(self) -> set[frozenset[ArrayVar]]:
+        found = {
+            frozenset({first, second})
+            for (first, one), (second, other) in combinations(self.arrays.items(), 2)
+            if np.may_share_memory(self.objects[one], self.objects[other])
+        }
+        for array, register in self.arrays.items():
+            if getattr(self.steps[register].kind, "layout", "") == "overlapping":
+                found.add(frozenset({array}))
+        return found
+
+    def _value(self, register: int) -> Value:
+        obj, step = self.objects[register], self.steps[register]
+        name = step.key if isinstance(step.key, str) else "item"
+        if step.route == "argument":
+            name = self.objects[0].__code__.co_varnames[step.key]
+        match kind := step.kind:
+            case NumberKind():
+                parts = tuple(Var(name, part_type(kind)) for _ in passed_values(obj, kind))
+                for part, sample in zip(parts, passed_values(obj, kind), strict=True):
+                    self._declare(part, sample if part.type.is_integer else None)
+                if len(parts) == 1:
+                    self._numbers[parts[0]] = register
+                return Scalar(kind, parts)
+            case ArrayKind():
+                array = self._array(name, kind, obj.transpose(kind.order).shape)
+                self.arrays[array.base] = register
+                return array
+            case ListKind(elements):
+                dtypes = [element.dtype for element in elements] + ["uint8"] * (len(elements) > 1)
+                kinds = (ArrayKind(dtype, (0,), "dense", True) for dtype in dtypes)
+                columns = [self._array(name, column, (len(obj),)) for column in kinds]
+                if not columns:
+                    return Items((), Static(list), ("input", register))
+                same_length = tuple(replace(column, shape=columns[0].shape) for column in columns)
+                return List(elements, same_length, ("input", register))
+            case SequenceKind(_, length):
+                return self._sequence(register, length)
+            case ConstantKind() if isinstance(obj, slice | range):
+                bounds = tuple(map(constant, (obj.start, obj.stop, obj.step)))
+                return Slice(bounds) if isinstance(obj, slice) else Range(bounds)
+            case ConstantKind():
+                return constant(obj)
+            case MissingKind():
+                return UNBOUND
+        return Static(obj, register)
+
+    def _sequence(self, register: int, length: int) -> Items:
+        if length > LONGEST_SEQUENCE:
+            self._ctx.refuse(
+                f"a tuple, or a list of arrays, may have at most {LONGEST_SEQUENCE} items",
+                "Pass an array instead.",
+            )
+        items = tuple(self.reach("item", register, position) for position in range(length))
+        cls = type(self.objects[register])
+        if cls is list:
+            return Items(items, Static(list), ("input", register))
+        named = Static(tuple) if cls is tuple else self.reach("type", register, "")
+        assert isinstance(named, Static)
+        return Items(items, named)
+
+    def _array(self, name: str, kind: ArrayKind, sample: tuple[int, ...]) -> Array:
+        base = ArrayVar(name, array_type(kind))
+        self._declare(base, sample)
+        shape = make.shape_of(base)[: len(kind.order)]
+        return replace(arrays.whole(base, kind.dtype, shape, kind.order), writeable=kind.writeable)
+
+    def _declare(self, parameter: Variable, sample: int | Sequence[int] | None) -> None:
+        self.parameters.append(parameter)
+        self._ctx.oracle.declare(parameter, sample)
+
+
+def array_type(kind: ArrayKind) -> ArrayType:
+    unit = kind.layout in ("dense", "rows")
+    strides: list[int | None] = [None] * len(kind.order)
+    if strides and unit:
+        strides[-1] = 2 if is_complex(kind.dtype) else 1
+    parts = [1] * is_complex(kind.dtype)
+    return ArrayType(element_type(kind.dtype), (*strides, *parts), kind.layout == "dense")
+
+
+def _is_huge(obj: object) -> bool:
+    """Such as a 64-bit mask, which can only be used as a constant."""
+    return type(obj) is int and not -(2**63) <= obj < 2**63

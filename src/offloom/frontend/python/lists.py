@@ -1,0 +1,258 @@
+"""Lists of numbers.
+
+A list starts out as its known items. When code turns out to change it, to append to it or to put
+a new kind of number in it, that is noted for the place where it was made and translation restarts,
+so that it is made in memory, with room for all that will happen to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from offloom.frontend.python import arrays, mixtures, numbers, positions
+from offloom.frontend.python.context import Context, Restart
+from offloom.frontend.python.flow import by_case, choose
+from offloom.frontend.python.values import (
+    NONE,
+    PY_INT,
+    Array,
+    Items,
+    Lazy,
+    List,
+    Mixed,
+    Range,
+    Scalar,
+    Static,
+    Value,
+    cases_of,
+    describe,
+    integer,
+    known_number,
+    numpy_scalar,
+    part_type,
+)
+from offloom.ir import make
+from offloom.ir.make import ONE, ZERO
+from offloom.ir.nodes import ArrayVar, Expr, Extent, Let, Var
+from offloom.ir.types import BOOL, U8
+from offloom.support.boundary import NumberKind
+
+_NO_LISTS = "Use a NumPy array, or a tuple if its length is fixed."
+
+
+@dataclass
+class Plan:
+    """What happens to the lists made at one place."""
+
+    kinds: set[NumberKind] = field(default_factory=set)
+    changes: bool = False
+    grows: bool = False
+
+
+def plan_for(ctx: Context, site: Hashable) -> Plan:
+    return ctx.memory.recall(site, Plan)
+
+
+def _kinds_of(ctx: Context, values: Sequence[Value]) -> set[NumberKind]:
+    kinds = set()
+    for case in (case for value in values for _, case in cases_of(value)):
+        if not isinstance(case, Scalar):
+            ctx.refuse(
+                f"a list that changes, or whose length varies, cannot hold {describe(case)}",
+                "Only numbers can be kept in one. Use a NumPy array with one more dimension.",
+            )
+        kinds.add(case.kind)
+    return kinds
+
+
+def literal(ctx: Context, items: Sequence[Value], site: Hashable) -> Value:
+    plan = plan_for(ctx, site)
+    if not plan.changes:
+        return Items(tuple(items), Static(list), site)
+    plan.kinds |= _kinds_of(ctx, items)
+    made = empty(ctx, make.const(len(items)), site)
+    for index, item in enumerate(items):
+        initialize(ctx, made, make.const(index), item)
+    return made
+
+
+def empty(ctx: Context, length: Expr, site: Hashable) -> List:
+    """A list whose items are yet to be set."""
+    plan = plan_for(ctx, site)
+    kinds = tuple(sorted(plan.kinds)) or (PY_INT,)
+    dtypes = [kind.dtype for kind in kinds] + ["uint8"] * (len(kinds) > 1)
+    columns = [arrays.allocate(ctx, dtype, (length,), zeroed=len(kinds) > 1) for dtype in dtypes]
+    if not plan.grows:
+        return List(kinds, tuple(columns), site)
+    for number, column in enumerate(columns):
+        variable = ArrayVar("list", column.base.type, mutable=True)
+        ctx.emit(Let(variable, column.base, ctx.span))
+        columns[number] = replace(column, base=variable, shape=(Extent(variable, 0),))
+    used = ctx.mutable(length, "length")
+    ctx.oracle.bound(used, 0, 2**56)
+    return List(kinds, tuple(columns), site, used)
+
+
+def length(ctx: Context, items: List) -> Expr:
+    return items.items[0].shape[0] if items.used is None else ctx.freeze(items.used)
+
+
+def get(ctx: Context, items: List, index: Expr) -> Value:
+    loaded = [numbers.frozen(ctx, arrays.element(column, (index,))) for column in items.items]
+    cases = [
+        Scalar(kind, tuple(make.cast(part, part_type(kind)) for part in column.parts))
+        for kind, column in zip(items.kinds, loaded, strict=False)
+    ]
+    if len(cases) == 1:
+        return cases[0]
+    tag = loaded[-1].expr
+    return Mixed(tuple((make.equal(tag, make.const(n, U8)), case) for n, case in enumerate(cases)))
+
+
+def initialize(ctx: Context, items: List, index: Expr, value: Value) -> None:
+    plan, kinds = plan_for(ctx, items.site), _kinds_of(ctx, [value])
+    plan.kinds |= kinds
+    if plan.kinds != set(items.kinds):
+        raise Restart
+
+    def store(case: Scalar) -> Value:
+        number = items.kinds.index(case.kind)
+        arrays.put(
+            ctx,
+            items.items[number],
+            (index,),
+            mixtures.cast(replace(case, general=None), case.dtype),
+        )
+        if len(items.kinds) > 1:
+            arrays.put(
+                ctx, items.items[-1], (index,), numpy_scalar("uint8", make.const(number, U8))
+            )
+        return NONE
+
+    by_case(ctx, store, value)
+
+
+def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
+    plan = plan_for(ctx, items.site)
+    if isinstance(items.site, tuple) and items.site[0] == "input":
+        ctx.refuse(
+            "a list that comes from outside the function cannot be changed",
+            "Pass a NumPy array, or change a copy made with list(...) and return that.",
+        )
+    if isinstance(items, List) and (items.used is not None or not grows):
+        return items
+    if items.site is None or (plan.changes and plan.grows >= grows):
+        ctx.refuse("this list cannot be changed", _NO_LISTS)
+    plan.changes, plan.grows = True, plan.grows or grows
+    raise Restart
+
+
+def append(ctx: Context, target: List | Items, value: Value) -> Value:
+    items = changeable(ctx, target, grows=True)
+    assert isinstance(items.used, Var)
+    value, used = arrays.settle(ctx, value, "item"), ctx.freeze(items.used)
+
+    def enlarge() -> Value:
+        capacity = make.add(make.add(used, used), make.const(8))
+        for column in items.items:
+            larger = arrays.allocate(ctx, column.dtype, (capacity,), zeroed=len(items.kinds) > 1)
+            arrays.fill(ctx, replace(larger, shape=(used,)), replace(column, shape=(used,)))
+            ctx.assign(column.base, larger.base)
+        return NONE
+
+    choose(ctx, make.at_most(items.items[0].shape[0], used), enlarge, lambda: NONE)
+    initialize(ctx, items, used, value)
+    ctx.assign(items.used, make.add(used, ONE))
+    return NONE
+
+
+def pop(ctx: Context, target: List | Items) -> Value:
+    items = changeable(ctx, target, grows=True)
+    assert isinstance(items.used, Var)
+    last = ctx.freeze(make.sub(items.used, ONE))
+    ctx.check(make.at_most(ZERO, last), IndexError, "pop from empty list")
+    ctx.assign(items.used, last)
+    return get(ctx, items, last)
+
+
+def pick(ctx: Context, items: Sequence[Value], index: Expr) -> Value:
+    """The item at a position that is in range."""
+    if (known := make.integer_of(index)) is not None:
+        return items[known]
+
+    def among(first: int, stop: int) -> Value:
+        middle = (first + stop) // 2
+        if middle == first:
+            return items[first]
+        below = make.less(index, make.const(middle))
+        return choose(ctx, below, lambda: among(first, middle), lambda: among(middle, stop))
+
+    if not items:
+        ctx.fail(IndexError, "index out of range")
+    return among(0, len(items))
+
+
+# --- To arrays ---
+
+
+def to_array(ctx: Context, value: Value, dtype: str | None) -> Array:
+    """`np.array` of nested sequences."""
+    if dtype is None:
+        dtype = np.result_type(*_dtypes(value) or {"float64"}).name
+    result = arrays.allocate(ctx, dtype, _shape(ctx, value))
+    _fill(ctx, result, value)
+    return result
+
+
+def _dtypes(value: Value) -> set[str]:
+    match value:
+        case Items():
+            return set().union(*map(_dtypes, value.items))
+        case List():
+            return {kind.dtype for kind in value.kinds}
+        case Range():
+            return {"int64"}
+        case Static() if numbers.is_huge(value):
+            return {"uint64" if known_number(value) > 0 else "int64"}
+    return {case.dtype for _, case in cases_of(value) if isinstance(case, Scalar | Array | Lazy)}
+
+
+def _shape(ctx: Context, value: Value) -> arrays.Shape:
+    match value:
+        case Array() | Lazy():
+            return value.shape
+        case List():
+            return (length(ctx, value),)
+        case Range():
+            return (positions.of_range(ctx, value).length,)
+        case Items(items):
+            first, *others = [_shape(ctx, item) for item in items] or [()]
+            for other in others:
+                pairs = zip(first, other, strict=False)
+                same = [
+                    make.const(len(first) == len(other), BOOL),
+                    *(make.equal(*p) for p in pairs),
+                ]
+                ctx.check(make.all_of(*same), ValueError, "the items have different shapes")
+            return (make.const(len(items)), *first)
+    return ()
+
+
+def _fill(ctx: Context, target: Array, value: Value) -> None:
+    if isinstance(value, Items):
+        for number, item in enumerate(value.items):
+            _fill(ctx, arrays.row(target, make.const(number)), item)
+    elif isinstance(value, List):
+        with ctx.loop(target.shape[0]) as index:
+            _fill(ctx, arrays.row(target, index), get(ctx, value, index))
+    elif isinstance(value, Range):
+        start, step, count = positions.of_range(ctx, value)
+        with ctx.loop(count) as index:
+            _fill(ctx, arrays.row(target, index), integer(make.add(start, make.mul(index, step))))
+    elif isinstance(value, Array | Lazy):
+        arrays.fill(ctx, target, arrays.converted(value, target.dtype))
+    else:
+        arrays.put(ctx, target, (), numbers.for_element(ctx, value, target.dtype))

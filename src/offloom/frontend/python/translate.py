@@ -1,0 +1,89 @@
+"""The front end's entry: a Python function and sample arguments to IR and a manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
+    calls,
+    flow,
+    intrinsics,
+    math_functions,
+    numpy_functions,
+    python_functions,
+    statements,
+)
+from offloom.frontend.python.context import Context, Memory, Restart, Unreachable
+from offloom.frontend.python.inputs import Inputs
+from offloom.frontend.python.scopes import Frame, scope_of
+from offloom.frontend.python.source import definition_of
+from offloom.frontend.python.values import Static
+from offloom.ir.builder import Oracle
+from offloom.ir.nodes import ArrayVar, Function
+from offloom.support.boundary import Options, Outcome, Step
+from offloom.support.diagnostics import CompileError
+
+
+class Translation(NamedTuple):
+    function: Function
+    steps: tuple[Step, ...]
+    outcomes: tuple[Outcome, ...]
+    registers: dict[ArrayVar, int]
+    """Of the array parameters that are the caller's own memory."""
+
+
+def translate(
+    function: FunctionType,
+    arguments: Sequence[Any],
+    options: Options,
+    new_oracle: Callable[[], Oracle],
+) -> Translation:
+    """`arguments` are the values of the parameters, in the order of `co_varnames`."""
+    memory = Memory()
+    while True:
+        ctx = Context(new_oracle(), options, memory, calls.call)
+        ctx.inputs = inputs = Inputs(ctx, function, arguments)
+        with suppress(Restart):
+            with suppress(Unreachable):
+                _run(ctx, function, len(arguments))
+            break
+    _refuse_shared_fields(ctx)
+    guards, overlaps = tuple(ctx.oracle.guards), frozenset(inputs.overlapping())
+    result = Function(
+        function.__name__, tuple(inputs.parameters), tuple(ctx.body), guards, overlaps
+    )
+    return Translation(result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays)
+
+
+def _run(ctx: Context, function: FunctionType, count: int) -> None:
+    definition = definition_of(function)
+    node = definition.node
+    ctx.span = definition.span(node)
+    if node.args.kwarg:
+        ctx.refuse(
+            f"{function.__name__} takes **{node.args.kwarg.arg}", "Name its parameters one by one."
+        )
+    ctx.failure(MemoryError, "there is not enough memory")  # Outcome 0, for `out_of_memory`.
+    itself = ctx.inputs.reach("function", -1, 0)
+    assert isinstance(itself, Static)
+    ctx.frame = Frame(ctx.memory.path(node), scope_of(node), definition, itself)
+    for position, name in enumerate(function.__code__.co_varnames[:count]):
+        flow.bind_name(ctx, name, ctx.inputs.reach("argument", -1, position))
+    statements.finish(ctx, statements.run_function(ctx, node))
+
+
+def _refuse_shared_fields(ctx: Context) -> None:
+    """A field is a variable, which is right only if no other name reaches the same object."""
+    objects = ctx.inputs.objects
+    for cell, span in ctx.assigned_fields.items():
+        for other in ctx.fields:
+            same_class = type(objects[-1 - cell.owner]) is type(objects[-1 - other.owner])
+            if other.name == cell.name and other != cell and same_class:
+                raise CompileError(
+                    f"'{cell.name}' is assigned in one object and used in another, which may be the same",
+                    span,
+                    "Keep the value in an array, or return it and assign it outside.",
+                )

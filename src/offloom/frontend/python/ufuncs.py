@@ -1,0 +1,232 @@
+"""NumPy's elementwise functions: types, broadcasting, and assignment to arrays.
+
+An operation on arrays gives a `Lazy`, so a whole expression becomes one loop nest when it is
+stored. NumPy itself is asked which types each operation uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from offloom.frontend.python import arrays, kernels, lists, numbers
+from offloom.frontend.python.context import Context
+from offloom.frontend.python.flow import by_case, scalar_by_case
+from offloom.frontend.python.mixtures import cast
+from offloom.frontend.python.values import (
+    PY_BOOL,
+    PY_INT,
+    Array,
+    Arraylike,
+    Items,
+    Lazy,
+    List,
+    Mixed,
+    Range,
+    Scalar,
+    Value,
+    cases_of,
+    class_of_number,
+    element_type,
+    integer,
+    is_complex,
+    known_number,
+)
+from offloom.ir import make
+from offloom.ir.nodes import Expr
+from offloom.ir.types import INDEX, WIDE
+from offloom.support.boundary import NumberKind
+from offloom.support.kinds import DTYPE_NAMES
+
+Signature = tuple[str, ...]
+"""The dtypes of the operands, then of the result."""
+
+
+def kind_of(value: Value) -> NumberKind:
+    if isinstance(value, Array | Lazy):
+        return NumberKind(value.dtype, False)
+    return value.kind if isinstance(value, Scalar) else PY_INT
+
+
+def as_data(ctx: Context, value: Value) -> Value:
+    """An array, a number, or a mixture of numbers."""
+    if isinstance(value, Items | List | Range):
+        return lists.to_array(ctx, value, None)
+    if isinstance(value, Array | Lazy | Mixed) or numbers.is_huge(value):
+        return value
+    return numbers.as_scalar(ctx, value)
+
+
+def as_array(ctx: Context, value: Value) -> Arraylike:
+    value = as_data(ctx, value)
+    if isinstance(value, Array | Lazy):
+        return value
+    number = numbers.as_scalar(ctx, value)
+    return arrays.uniform(numbers.frozen(ctx, cast(number, number.dtype)), ())
+
+
+def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: Value) -> Value:
+    """Applies a function of scalars across broadcast operands, which are scalars or arrays."""
+    shapes = [operand.shape for operand in operands if isinstance(operand, Array | Lazy)]
+    if not any(shapes):
+        return kernel(*(numbers.as_scalar(ctx, operand) for operand in operands))
+    shape = arrays.common_shape(ctx, shapes)
+    sources = [
+        arrays.stretch(ctx, operand, shape)
+        if isinstance(operand, Array | Lazy) and operand.shape
+        else numbers.frozen(ctx, numbers.as_scalar(ctx, operand))
+        for operand in operands
+    ]
+    order = arrays.order_of(*(s.ranks for s in sources if not isinstance(s, Scalar)))
+    span, frame = ctx.span, ctx.frame
+
+    def element(indices: Sequence[Expr]) -> Scalar:
+        values = [s if isinstance(s, Scalar) else arrays.element(s, indices) for s in sources]
+        with ctx.in_frame(frame):
+            ctx.span = span
+            return kernel(*values)
+
+    ranks = tuple(None if n == make.ONE else order.index(axis) for axis, n in enumerate(shape))
+    return Lazy(dtype, shape, ranks, element)
+
+
+def apply(ctx: Context, ufunc: np.ufunc, *operands: Value, out: Array | None = None) -> Value:
+    if ufunc.__name__ not in kernels.SUPPORTED or vars(np).get(ufunc.__name__) is not ufunc:
+        ctx.refuse(f"the ufunc {ufunc.__name__} is not supported", "Write it out with operators.")
+    if not _one_signature(ufunc, operands):
+        return by_case(ctx, lambda *cases: apply(ctx, ufunc, *cases, out=out), *operands)
+    data = [as_data(ctx, operand) for operand in operands]
+    if out is not None:
+        require_writeable(ctx, out)
+    signature = _signature(ctx, ufunc, [kind_of(cases_of(value)[0][1]) for value in data], out)
+    name, dtype = ufunc.__name__, signature[-1]
+    if out is None and all(known_number(value) is not None for value in data):
+        return numbers.evaluated(ctx, ufunc, *data)
+    prepared = [_prepare(ctx, name, *pair) for pair in zip(data, signature, strict=False)]
+    if name == "power" and isinstance(data[0], Array | Lazy) and known_number(prepared[1]) == 0.5:
+        name, prepared = "sqrt", prepared[:1]
+    result = mapped(ctx, dtype, lambda *xs: kernels.apply(ctx, name, dtype, *xs), *prepared)
+    if out is None:
+        return result
+    source = as_array(ctx, result)
+    overwrite(ctx, out, arrays.broadcast_into(ctx, source, out.shape))
+    return out
+
+
+def _one_signature(ufunc: np.ufunc, operands: Sequence[Value]) -> bool:
+    """Whether no mixture needs code of its own for each case."""
+    if not any(isinstance(operand, Mixed) for operand in operands):
+        return True
+    options = [[case for _, case in cases_of(operand)] for operand in operands]
+    if any(len(cases) > 1 and not all(isinstance(c, Scalar) for c in cases) for cases in options):
+        return False
+    if not all(isinstance(cases[0], Scalar | Array | Lazy) for cases in options):
+        return False
+    try:
+        found = {_resolve(ufunc, tuple(map(kind_of, choice)), None) for choice in product(*options)}
+    except TypeError:
+        return False
+    whole = not element_type(next(iter(found))[0].replace("float16", "float32")).is_float
+    return len(found) == 1 and not (whole and ufunc.__name__ in kernels.COMPARISONS)
+
+
+@cache
+def _resolve(ufunc: np.ufunc, kinds: tuple[NumberKind, ...], out: str | None) -> Signature:
+    weak = not all(kind.python for kind in kinds)
+    given = [
+        class_of_number(kind) if weak and kind.python and kind != PY_BOOL else np.dtype(kind.dtype)
+        for kind in kinds
+    ]
+    resolved = ufunc.resolve_dtypes((*given, out and np.dtype(out)))  # type: ignore[arg-type]
+    return tuple(DTYPE_NAMES.get(dtype.char, dtype.name) for dtype in resolved)
+
+
+def _signature(
+    ctx: Context, ufunc: np.ufunc, kinds: list[NumberKind], out: Array | None
+) -> Signature:
+    try:
+        signature = _resolve(ufunc, tuple(kinds), out and out.dtype)
+    except TypeError as error:
+        ctx.fail_like(error)
+    if unsupported := set(signature) - set(DTYPE_NAMES.values()):
+        ctx.refuse(
+            f"np.{ufunc.__name__} of {kinds[0].dtype} gives {unsupported.pop()}, which is not supported",
+            "Convert the operand first, with np.float32(x) or x.astype(np.float32).",
+        )
+    return signature
+
+
+def _prepare(ctx: Context, name: str, operand: Value, dtype: str) -> Value:
+    if isinstance(operand, Array | Lazy):
+        return arrays.converted(operand, dtype)
+    type = element_type(dtype)
+    if name in kernels.COMPARISONS and type.is_integer and kind_of(operand) == PY_INT:
+        # Comparisons are exact, however large the Python int.
+        if numbers.is_huge(operand):
+            limit = max(min(known_number(operand), 2**64), -(2**64))
+            return Scalar(PY_INT, (make.const(limit, WIDE),))
+        if isinstance(operand, Scalar) and numbers.fits(ctx, operand.expr, type) != make.TRUE:
+            return operand
+    return scalar_by_case(ctx, lambda case: numbers.as_operand(ctx, case, dtype), operand)
+
+
+def require_writeable(ctx: Context, array: Array) -> None:
+    if not array.writeable:
+        ctx.fail(ValueError, "assignment destination is read-only")
+
+
+def overwrite(ctx: Context, target: Array, source: Arraylike) -> None:
+    """Reads all of the source before it writes. Where that is needless, fusion removes the copy."""
+    order = arrays.order_of(target.ranks)
+    arrays.fill(ctx, target, arrays.copy(ctx, arrays.converted(source, target.dtype), order))
+
+
+def as_elements(ctx: Context, value: Value, dtype: str, shape: arrays.Shape) -> Arraylike:
+    """What assigning the value to a region of this dtype and shape stores there."""
+    if isinstance(value, Items | List | Range):
+        value = lists.to_array(ctx, value, dtype)
+    if isinstance(value, Array | Lazy):
+        return arrays.converted(arrays.broadcast_into(ctx, value, shape, trim=True), dtype)
+    return arrays.uniform(numbers.frozen(ctx, numbers.for_element(ctx, value, dtype)), shape)
+
+
+def assign(ctx: Context, target: Array, value: Value) -> None:
+    """`target[...] = value`"""
+    require_writeable(ctx, target)
+    if all(isinstance(case, Scalar) for _, case in cases_of(value)):
+        arrays.fill(ctx, target, as_elements(ctx, value, target.dtype, target.shape))
+    elif value != target:
+
+        def store(case: Value) -> Value:
+            overwrite(ctx, target, as_elements(ctx, case, target.dtype, target.shape))
+            return target
+
+        by_case(ctx, store, value)
+
+
+def component(ctx: Context, value: Value, part: int) -> Value:
+    """The real (0) or imaginary (1) part."""
+    if isinstance(value, Scalar):
+        return _scalar_component(value, part)
+    source = as_array(ctx, value)
+    if isinstance(source, Array) and is_complex(source.dtype):
+        return arrays.component(source, part)
+    if not (part or is_complex(source.dtype)):
+        return source
+    dtype = element_type(source.dtype).label
+    return Lazy(
+        dtype,
+        source.shape,
+        source.ranks,
+        lambda at: _scalar_component(arrays.element(source, at), part),
+    )
+
+
+def _scalar_component(value: Scalar, part: int) -> Scalar:
+    if is_complex(value.dtype):
+        return Scalar(NumberKind(value.expr.type.label, value.kind.python), (value.parts[part],))
+    number = integer(make.cast(value.expr, INDEX)) if value.kind == PY_BOOL else value
+    return Scalar(number.kind, (make.const(0, number.expr.type),)) if part else number

@@ -1,0 +1,110 @@
+"""Elementwise functions that are made of others."""
+
+from typing import Any
+
+import numpy as np
+
+from offloom.library.catalog import implements
+from offloom.library.intrinsics import known, refuse, stored
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if not isinstance(a, np.ndarray):
+        a = stored(a)
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if a.dtype.kind in "iu":
+        # NumPy ignores a Python int that lies beyond the dtype's values.
+        limits = np.iinfo(a.dtype)
+        low = _clamped(low, limits.min, True) if type(low) is int else low
+        high = _clamped(high, limits.max, False) if type(high) is int else high
+    if low is None:
+        return np.positive(a) if high is None else np.minimum(a, high)
+    if high is None:
+        return np.maximum(a, low)
+    return np.minimum(high, np.maximum(low, a.astype(np.result_type(a, low, high))))
+
+
+def _clamped(bound: int, limit: int, from_below: bool) -> int:
+    return limit if (bound < limit if from_below else bound > limit) else bound
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: Any = 0) -> Any:
+    if not isinstance(a, np.ndarray):
+        a = stored(a)
+    digits = known(decimals)
+    if a.dtype.kind in "iu" and digits >= 0:
+        return np.positive(a)
+    if a.dtype.kind == "b" or (a.dtype.kind == "c" and digits):
+        refuse("round is not supported for this dtype", "Round the real numbers.")
+    scale = 10.0 ** abs(digits)
+    if digits >= 0:
+        return np.rint(a * scale) / scale if digits else np.rint(a)
+    return (np.rint(a / scale) * scale).astype(a.dtype)
+
+
+@implements(np.angle)
+def angle(z: Any) -> Any:
+    z = stored(z)
+    return np.arctan2(z.imag, z.real)
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
+    x, y = _kept(a), _kept(b) * 1.0
+    return np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
+
+
+def _kept(a: Any) -> Any:
+    return a if isinstance(a, (int, float, complex)) else stored(a)
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> bool:
+    return bool(np.all(isclose(a, b, rtol, atol)))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any) -> bool:
+    return np.shape(a1) == np.shape(a2) and bool(np.all(np.equal(a1, a2)))
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    x = stored(x)
+    y = np.pi * np.where(x == 0, 1.0e-20, x)
+    return np.sin(y) / y
+
+
+@implements(np.divmod)
+def divmod_(a: Any, b: Any, /) -> Any:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+# --- The elements of ufuncs. Operands are NumPy numbers of one type, which the result has too. ---
+
+
+def logaddexp(x: Any, y: Any) -> Any:
+    if x == y:
+        return x + 0.6931471805599453
+    return np.maximum(x, y) + np.log1p(np.exp(-abs(x - y)))
+
+
+def heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else np.maximum(np.sign(x), 0)
+
+
+def gcd(a: Any, b: Any) -> Any:
+    x, y = np.uint64(a), np.uint64(b)
+    x, y = -x if a < 0 else x, -y if b < 0 else y
+    while x:
+        x, y = y % x, x
+    return y.astype(a.dtype)
+
+
+def lcm(a: Any, b: Any) -> Any:
+    return abs(a) // gcd(a, b) * abs(b)
+
+
+FORMULAS: dict[str, Any] = {f.__name__: f for f in (logaddexp, heaviside, gcd, lcm)}

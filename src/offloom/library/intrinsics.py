@@ -1,0 +1,28 @@
+"""What library code can ask of the compiler. The front end gives these names their meaning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Intrinsic:
+    def __init__(self, usage: str) -> None:
+        self.__name__ = usage.partition("(")[0]
+        self.__doc__ = usage
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"{self.__name__} only has a meaning in compiled code")
+
+
+axes_of = Intrinsic("axes_of(axis, ndim): the axes that an `axis` argument names, as a tuple")
+by_numpy = Intrinsic("by_numpy(dtype, shape, function, *args): NumPy's own result, a new array")
+counting = Intrinsic("counting(start, stop, step): a range, as an int64 array")
+fill = Intrinsic("fill(array, value): assigns as `np.full` does, and gives the array")
+into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out=out)")
+is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")
+known = Intrinsic("known(number): an integer as a constant, for which the code is specialised")
+likely = Intrinsic("likely(condition): the condition; in a loop, a guard may make it True")
+reduce = Intrinsic("reduce(ufunc, array, axis, dtype, keepdims, initial): `ufunc.reduce`")
+refuse = Intrinsic("refuse(problem, advice): a CompileError")
+require = Intrinsic("require(condition, error, message, *ints_or_shapes): else raises the error")
+stored = Intrinsic("stored(data): an array in memory")

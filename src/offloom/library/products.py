@@ -1,0 +1,143 @@
+"""Products of vectors and matrices, and linear algebra."""
+
+from typing import Any
+
+import numpy as np
+
+from offloom.library.catalog import implements
+from offloom.library.intrinsics import (
+    by_numpy,
+    into,
+    is_exact,
+    likely,
+    reduce,
+    refuse,
+    require,
+    stored,
+)
+
+_MISMATCH = "shapes {} and {} are not aligned for a matrix product"
+_SMALL_PRODUCT = 16384
+"""Multiplications that take less time than a call of BLAS."""
+
+
+@implements(np.matmul)
+def matmul(a: Any, b: Any, /) -> Any:
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return matmul(stored(a), stored(b))
+    require(a.ndim > 0 and b.ndim > 0, ValueError, "matmul: an operand has no dimensions")
+    require(a.shape[-1] == b.shape[-min(b.ndim, 2)], ValueError, _MISMATCH, a.shape, b.shape)
+    dtype = np.result_type(a, b)
+    inexact = dtype.kind in "fc"
+    shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1]
+    shape += b.shape[-1:] if b.ndim > 1 else ()
+    if inexact and is_exact():
+        return by_numpy(dtype, shape, np.matmul, a, b)
+    if b.ndim == 1:
+        return reduce(np.add, a * b, -1, dtype)
+    if a.ndim == 1:
+        return reduce(np.add, a[:, None] * b, -2, dtype)
+    a, b, out = stored(a), stored(b), np.empty(shape, dtype)
+    if len(shape) > 2 or (inexact and not likely(a.size * b.shape[1] <= _SMALL_PRODUCT)):
+        return into(out, np.matmul, a, b)
+    for row in range(len(a)):
+        out[row] = 0
+        for inner in range(len(b)):
+            for column in range(b.shape[1]):
+                out[row, column] += a[row, inner] * b[inner, column]
+    return out
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return dot(stored(a), stored(b))
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    if b.ndim <= 2 or a.ndim == 1:
+        return matmul(a, b)
+    require(a.shape[-1] == b.shape[-2], ValueError, _MISMATCH, a.shape, b.shape)
+    shape = a.shape[:-1] + b.shape[:-2] + b.shape[-1:]
+    return by_numpy(np.result_type(a, b), shape, np.dot, a, b)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    return matmul(np.ravel(a).conj(), np.ravel(b))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    b = stored(b)
+    return dot(a, b if b.ndim < 2 else np.swapaxes(b, -1, -2))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return _flat(a)[:, None] * _flat(b)
+
+
+def _flat(a: Any) -> Any:
+    return stored(a) if np.ndim(a) == 1 else np.ravel(a)
+
+
+@implements(np.cross)
+def cross(a: Any, b: Any) -> Any:
+    a, b = stored(a), stored(b)
+    message = "compiled code takes the cross product of 3-vectors only"
+    require(a.shape[-1] == 3 and b.shape[-1] == 3, ValueError, message)
+    out = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
+    for x, y, z in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        out[..., x] = a[..., y] * b[..., z] - a[..., z] * b[..., y]
+    return out
+
+
+@implements(np.trace)
+def trace(a: Any) -> Any:
+    a = stored(a)
+    if a.ndim != 2:
+        refuse("trace is supported for matrices only", "Sum the diagonal in a loop.")
+    return np.diag(a).sum()
+
+
+def _inexact(*operands: Any) -> Any:
+    """The dtype in which `np.linalg` gives its results."""
+    return np.result_type(*[a if a.dtype.kind in "fc" else np.float64 for a in operands])
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc":
+        x = np.asarray(x)
+        return norm(x.astype(_inexact(x)), ord, axis, keepdims)
+    if ord is None and not is_exact():
+        squares = np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
+        return np.sqrt(reduce(np.add, squares, axis, None, keepdims))
+    x = stored(x)
+    model = reduce(np.add, x.real, axis, None, keepdims)
+    return by_numpy(model.dtype, model.shape, np.linalg.norm, x, ord, axis, keepdims)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    a = stored(a)
+    return by_numpy(_inexact(a), a.shape, np.linalg.inv, a)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any, /) -> Any:
+    a = stored(a)
+    return by_numpy(_inexact(a), a.shape, np.linalg.cholesky, a)
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    a = stored(a)
+    return by_numpy(_inexact(a), a.shape[:-2], np.linalg.det, a)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = stored(a), stored(b)
+    shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
+    return by_numpy(_inexact(a, b), shape, np.linalg.solve, a, b)

@@ -1,0 +1,157 @@
+"""Views and rearrangements."""
+
+from typing import Any
+
+import numpy as np
+
+from offloom.library.catalog import implements
+from offloom.library.intrinsics import axes_of, known, refuse, require, stored
+
+
+def _array(a: Any) -> Any:
+    return a if isinstance(a, np.ndarray) else stored(a)
+
+
+@implements(np.shape)
+def shape(a: Any) -> Any:
+    return _array(a).shape
+
+
+@implements(np.ndim)
+def ndim(a: Any) -> Any:
+    return _array(a).ndim
+
+
+@implements(np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    return _array(a).size if axis is None else _array(a).shape[axis]
+
+
+@implements(np.iscomplexobj)
+def iscomplexobj(x: Any) -> Any:
+    return _array(x).dtype.kind == "c"
+
+
+@implements(np.ravel)
+def ravel(a: Any) -> Any:
+    return np.asarray(a, order="C").reshape(-1)
+
+
+@implements(np.atleast_1d)
+def atleast_1d(a: Any, /) -> Any:
+    return _array(a) if np.ndim(a) else stored(a)[None]
+
+
+@implements(np.atleast_2d)
+def atleast_2d(a: Any, /) -> Any:
+    return _array(a) if np.ndim(a) > 1 else atleast_1d(a)[None]
+
+
+def _along(a: Any, axes: Any, key: Any) -> Any:
+    """Indexes each of the axes with the key."""
+    return a[(*[key if axis in axes else slice(None) for axis in range(a.ndim)], ...)]
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    m = stored(m)
+    return _along(m, axes_of(axis, m.ndim), slice(None, None, -1))[()]
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Any:
+    a = stored(a)
+    total = a.ndim + (len(axis) if isinstance(axis, tuple) else 1)
+    axes = axes_of(axis, total)
+    return a[(*[None if at in axes else slice(None) for at in range(total)], ...)]
+
+
+@implements(np.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Any:
+    if axis is None:
+        refuse("without an axis, the rank of squeeze's result depends on the data", "Give `axis`.")
+    a = stored(a)
+    axes = axes_of(axis, a.ndim)
+    for number in axes:
+        require(a.shape[number] == 1, ValueError, "cannot squeeze an axis whose size is not one")
+    return _along(a, axes, 0)
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    a = stored(a)
+    require(n >= 0 and a.ndim > 0, ValueError, "diff needs a dimension, and an order of 0 or more")
+    if known(n) == 0:
+        return a
+    axes = axes_of(axis, a.ndim)
+    later, earlier = _along(a, axes, slice(1, None)), _along(a, axes, slice(None, -1))
+    if known(n) == 1:
+        return later != earlier if a.dtype.kind == "b" else later - earlier
+    return diff(diff(a, 1, axis), known(n) - 1, axis)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = stored(a)
+    if axis is None:
+        return roll(np.ravel(a), shift, 0).reshape(a.shape)
+    if isinstance(shift, tuple) or isinstance(axis, tuple):  # noqa: SIM101
+        refuse("roll is supported along one axis at a time", "Nest two calls.")
+    axes, result = axes_of(axis, a.ndim), np.empty_like(a)
+    length = a.shape[axes[0]]
+    moved = int(shift) % max(length, 1)
+    _along(result, axes, slice(moved, None))[...] = _along(a, axes, slice(length - moved))
+    _along(result, axes, slice(moved))[...] = _along(a, axes, slice(length - moved, None))
+    return result
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, /, axis: Any = 0) -> Any:
+    parts = tuple(np.ravel(part) if axis is None else stored(part) for part in arrays)
+    require(len(parts) > 0 and parts[0].ndim > 0, ValueError, "there is nothing to concatenate")
+    first = parts[0]
+    (number,) = axes_of(0 if axis is None else axis, first.ndim)
+    before, after, length = first.shape[:number], first.shape[number + 1 :], 0
+    for part in parts:
+        require(
+            part.ndim == first.ndim, ValueError, "the arrays differ in their number of dimensions"
+        )
+        same = part.shape[:number] == before and part.shape[number + 1 :] == after
+        require(same, ValueError, "cannot concatenate shapes {} and {}", first.shape, part.shape)
+        length += part.shape[number]
+    result, start = np.empty((*before, length, *after), np.result_type(*parts)), 0
+    for part in parts:
+        _along(result, (number,), slice(start, start + part.shape[number]))[...] = part
+        start += part.shape[number]
+    return result
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: Any = 0) -> Any:
+    return concatenate(tuple(expand_dims(part, axis) for part in arrays), axis)
+
+
+@implements(np.vstack)
+def vstack(tup: Any) -> Any:
+    return concatenate(tuple(atleast_2d(part) for part in tup))
+
+
+@implements(np.hstack)
+def hstack(tup: Any) -> Any:
+    parts = tuple(atleast_1d(part) for part in tup)
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return concatenate(tuple(part if np.ndim(part) > 1 else atleast_2d(part).T for part in tup), 1)

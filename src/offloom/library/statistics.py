@@ -1,0 +1,183 @@
+"""Reductions and scans."""
+
+from typing import Any
+
+import numpy as np
+
+from offloom.library.catalog import implements
+from offloom.library.intrinsics import axes_of, known, reduce, refuse, require, stored
+
+
+@implements(np.sum)
+def sum_(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = None
+) -> Any:
+    return reduce(np.add, a, axis, dtype, keepdims, initial)
+
+
+@implements(np.prod)
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = None
+) -> Any:
+    return reduce(np.multiply, a, axis, dtype, keepdims, initial)
+
+
+@implements(np.max, np.amax)
+def max_(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+    return reduce(np.maximum, a, axis, None, keepdims, initial)
+
+
+@implements(np.min, np.amin)
+def min_(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+    return reduce(np.minimum, a, axis, None, keepdims, initial)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    a = stored(a)
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
+
+
+@implements(np.any)
+def any_(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return reduce(np.logical_or, a, axis, np.bool_, keepdims)
+
+
+@implements(np.all)
+def all_(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return reduce(np.logical_and, a, axis, np.bool_, keepdims)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return reduce(np.add, np.not_equal(a, 0), axis, np.int64, keepdims)
+
+
+def _count(shape: Any, axis: Any) -> int:
+    count = 1
+    for number in axes_of(axis, len(shape)):
+        count *= shape[number]
+    return count
+
+
+@implements(np.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    if not isinstance(a, np.ndarray):
+        a = np.asarray(a)
+    if dtype is None and a.dtype.kind in "biu":
+        dtype = np.float64
+    total = reduce(np.add, a, axis, dtype, keepdims)
+    return (total / _count(a.shape, axis)).astype(total.dtype)
+
+
+@implements(np.var)
+def var(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    a = stored(a)
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        refuse("var and std need a float dtype", "Leave out `dtype`.")
+    centre = mean(a, axis, dtype, keepdims=True)
+    total = reduce(np.add, _squared_size(a - centre), axis, dtype, keepdims)
+    return (total / max(_count(a.shape, axis) - ddof, 0)).astype(total.dtype)
+
+
+def _squared_size(a: Any) -> Any:
+    return np.square(a.real) + np.square(a.imag) if a.dtype.kind == "c" else np.square(a)
+
+
+@implements(np.std)
+def std(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    return np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def _along(a: Any, axis: Any) -> Any:
+    """The array with this axis last; flattened if there is none."""
+    return np.ravel(a) if axis is None or np.ndim(a) == 0 else np.moveaxis(a, axis, -1)
+
+
+def _first_extreme(rows: Any, ufunc: Any, out: Any) -> None:
+    if rows.ndim > 1:
+        for at in range(len(rows)):
+            _first_extreme(rows[at], ufunc, out[at, ...])
+    else:
+        best, found = reduce(ufunc, rows), len(rows)
+        for at in range(len(rows)):
+            found = min(found, at if (rows[at] == best) | (rows[at] != rows[at]) else len(rows))
+        out[()] = found
+
+
+def _arg_extreme(ufunc: Any, a: Any, axis: Any, keepdims: Any) -> Any:
+    a = stored(a)
+    rows = _along(a, axis)
+    require(rows.shape[-1] > 0, ValueError, "attempt to get argmin or argmax of an empty sequence")
+    out = np.empty(rows.shape[:-1], np.int64)
+    _first_extreme(rows, ufunc, out)
+    if known(keepdims) and a.ndim:
+        return out.reshape((1,) * a.ndim) if axis is None else np.expand_dims(out, axis)
+    return out[()]
+
+
+@implements(np.argmax)
+def argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _arg_extreme(np.maximum, a, axis, keepdims)
+
+
+@implements(np.argmin)
+def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _arg_extreme(np.minimum, a, axis, keepdims)
+
+
+def _scan_rows(ufunc: Any, rows: Any) -> None:
+    if rows.ndim > 1:
+        for row in rows:
+            _scan_rows(ufunc, row)
+    elif len(rows):
+        total = rows[0]
+        for at in range(1, len(rows)):
+            total = ufunc(total, rows[at])
+            rows[at] = total
+
+
+def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
+    source = np.ravel(a) if axis is None or np.ndim(a) == 0 else stored(a)
+    result = np.array(source, reduce(ufunc, np.zeros(1, source.dtype), 0, dtype).dtype)
+    _scan_rows(ufunc, np.moveaxis(result, 0 if axis is None else axis, -1))
+    return result
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return _scan(np.add, a, axis, dtype)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return _scan(np.multiply, a, axis, dtype)
+
+
+@implements(np.nonzero)
+def nonzero(a: Any) -> Any:
+    a = stored(a)
+    require(a.ndim > 0, ValueError, "nonzero of a 0-dimensional array is not allowed")
+    found = np.empty((a.ndim, np.count_nonzero(a)), np.int64)
+    _list_nonzero(a, (), found, 0)
+    return tuple(found[axis] for axis in range(a.ndim))
+
+
+def _list_nonzero(a: Any, place: Any, found: Any, count: int) -> int:
+    for at in range(len(a)):
+        if a.ndim > 1:
+            count = _list_nonzero(a[at], (*place, at), found, count)
+        elif a[at]:
+            for axis, index in enumerate((*place, at)):
+                found[axis, count] = index
+            count += 1
+    return count
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    return nonzero(np.ravel(a))[0]

@@ -1,0 +1,167 @@
+"""Decide where arrays live, and release each as soon as it is no longer needed.
+
+A variable holds a reference if it is mutable, was copied from a mutable one, or got new memory.
+Any other borrows from the variable that it was made from, and so keeps that one alive.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from offloom.analysis.aliasing import bindings, with_sources
+from offloom.ir import make
+from offloom.ir.nodes import (
+    Alloc,
+    ArrayVar,
+    Assign,
+    Block,
+    Body,
+    Call,
+    Check,
+    Function,
+    If,
+    Launch,
+    Leave,
+    Let,
+    Loop,
+    Poll,
+    Release,
+    Return,
+    Source,
+    Stmt,
+)
+from offloom.ir.traverse import (
+    defined_in,
+    is_stable,
+    map_bodies,
+    map_statements,
+    substitute,
+    used_in,
+    variables,
+    walk,
+)
+from offloom.plan.planner import Planner
+
+_LARGEST_ON_STACK = 1024
+"""In bytes, for one array."""
+_STACK_BUDGET = 32 * 1024
+
+
+def _escaping(body: Body) -> set[ArrayVar]:
+    """Arrays whose memory may outlive their scope, or be seen by Python."""
+    leaving: list[Any] = []
+    for stmt in walk(body):
+        if isinstance(stmt, Call | Return | Check):
+            leaving += stmt.values
+        leaving += (variable for variable, _ in bindings(stmt) if variable.mutable)
+    return with_sources((v for v in leaving if isinstance(v, ArrayVar)), body)
+
+
+def place_scratch_arrays(function: Function, planner: Planner) -> Function:
+    """Small ones go on the stack. In a launch, the others are allocated once for each part."""
+    escaping = _escaping(function.body)
+    viewed = {
+        source
+        for stmt in walk(function.body)
+        for _, sources in bindings(stmt)
+        for source in sources
+    }
+    on_stack: dict[Any, Source] = {}
+    room = _STACK_BUDGET
+    for stmt in walk(function.body):
+        match stmt:
+            case Let(ArrayVar() as array, Alloc(shape)) if (
+                array not in escaping and array not in viewed
+            ):
+                extents = [make.integer_of(extent) or _LARGEST_ON_STACK + 1 for extent in shape]
+                size = prod(extents) * array.type.element.bits // 8
+                if array.type.space == "host" and 0 < size <= min(_LARGEST_ON_STACK, room):
+                    on_stack[array] = ArrayVar(array.name, replace(array.type, space="private"))
+                    room -= size
+
+    def hoisted(body: Body) -> Body:
+        result: list[Stmt] = []
+        for original in body:
+            stmt = map_bodies(original, hoisted)
+            result.append(_allocate_once(stmt, escaping) if isinstance(stmt, Loop) else stmt)
+        return tuple(result)
+
+    body = substitute(function.body, on_stack) if on_stack else function.body
+    return replace(
+        function,
+        body=map_statements(
+            body, lambda s: [map_bodies(s, hoisted) if isinstance(s, Launch) else s]
+        ),
+    )
+
+
+def _allocate_once(loop: Loop, escaping: set[ArrayVar]) -> Stmt:
+    inner, moved = defined_in([loop]), []
+    for stmt in loop.body:
+        if (
+            isinstance(stmt, Let)
+            and isinstance(stmt.variable, ArrayVar)
+            and isinstance(stmt.value, Alloc)
+        ):
+            fixed = is_stable(stmt.value) and inner.isdisjoint(variables(stmt.value))
+            own = stmt.variable not in escaping and stmt.variable.type.space == "host"
+            if fixed and own and not stmt.value.zeroed:
+                moved.append(stmt)
+        elif not isinstance(stmt, Let | Poll | Loop) or any(
+            isinstance(s, Check | Leave | Return) for s in walk([stmt])
+        ):
+            break
+    if not moved:
+        return loop
+    rest = replace(
+        loop,
+        body=tuple(stmt for stmt in loop.body if stmt not in moved),
+        parallel=False,
+        reductions=(),
+    )
+    return If(make.less(loop.start, loop.stop), (*moved, rest), (), loop.span)
+
+
+def insert_releases(function: Function, planner: Planner) -> Function:
+    lender: dict[ArrayVar, ArrayVar] = {}
+    for stmt in walk(function.body):
+        for variable, sources in bindings(stmt) if isinstance(stmt, Let) else ():
+            if sources and not variable.mutable and not sources[0].mutable:
+                lender[variable] = lender.get(sources[0], sources[0])
+
+    def visit(body: Body, held: list[ArrayVar | int]) -> Body:
+        """`held` lists the references in scope, among the labels of the enclosing blocks."""
+        owned = [
+            variable
+            for stmt in body
+            if not isinstance(stmt, Assign)
+            for variable, _ in bindings(stmt)
+            if variable not in lender and variable.type.space == "host"
+        ]
+        last: dict[Any, int] = {}
+        for at, stmt in enumerate(body if owned else ()):
+            given = (variable for inner in walk([stmt]) for variable, _ in bindings(inner))
+            last.update((lender.get(v, v), at) for v in (*used_in([stmt]), *given))  # type: ignore[arg-type]
+        ending: dict[int, list[ArrayVar]] = {}
+        for variable in owned:
+            ending.setdefault(last[variable], []).append(variable)
+        held, owners, result = list(held), set(owned), []
+        for at, stmt in enumerate(body):
+            if isinstance(stmt, Leave):
+                left = held[held.index(stmt.label) :]
+                result += [
+                    Release(array, stmt.span) for array in left if isinstance(array, ArrayVar)
+                ]
+            inside = [*held, stmt.label] if isinstance(stmt, Block) else held
+            result.append(map_bodies(stmt, lambda inner, inside=inside: visit(inner, inside)))  # type: ignore[misc,arg-type]
+            if not isinstance(stmt, Assign):
+                held += (variable for variable, _ in bindings(stmt) if variable in owners)
+            for array in ending.get(at, ()):
+                held.remove(array)
+                if not isinstance(stmt, Return | Leave):
+                    result.append(Release(array, stmt.span))
+        return tuple(result)
+
+    return replace(function, body=visit(function.body, []))

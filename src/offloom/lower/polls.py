@@ -1,0 +1,68 @@
+"""Make long-running code call the host now and then, to release the GIL and to see Ctrl-C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from offloom.analysis.accesses import accesses_in
+from offloom.ir import make
+from offloom.ir.nodes import Function, Let, Loop, Op, Poll, Repeat, Stmt, Var
+from offloom.ir.traverse import has_loop, map_statements, nodes, variables
+from offloom.ir.types import INDEX, U64
+from offloom.plan.planner import Planner
+from offloom.transform.unroll import constant_length
+
+_STRIP_BITS = 20
+_SHORT = 256
+
+
+def insert_polls(function: Function, planner: Planner) -> Function:
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if isinstance(stmt, Repeat) or (isinstance(stmt, Loop) and has_loop(stmt.body)):
+            return (replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),)
+        if not isinstance(stmt, Loop) or (constant_length(stmt) or _SHORT + 1) <= _SHORT:
+            return (stmt,)
+        if _is_bounded_by_memory(stmt):
+            return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ZERO), stmt.span), stmt
+        return _in_strips(stmt)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
+def _is_bounded_by_memory(loop: Loop) -> bool:
+    """Whether it walks through an array that really holds an element for each iteration."""
+    return any(
+        loop.index in variables(index)
+        and (access.array.type.dense or access.array.type.strides[axis])
+        and all(not isinstance(n, Op) or n.name in ("add", "sub", "mul") for n in nodes(index))
+        for access in accesses_in(loop.body)
+        for axis, index in enumerate(access.indices)
+        if not access.path
+    )
+
+
+def _in_strips(loop: Loop) -> Iterable[Stmt]:
+    span, bits = loop.span, make.const(_STRIP_BITS)
+    start, stop, strip, first, end = (
+        Var(name, INDEX) for name in ("start", "stop", "strip", "first", "end")
+    )
+    length = make.op("min", make.sub(stop, first), make.const(2**_STRIP_BITS))
+    body = (
+        Let(first, make.add(start, make.op("shl", strip, bits)), span),
+        Let(end, make.add(first, length), span),
+        Poll(length, span),
+        replace(loop, start=first, stop=end),
+    )
+    last = make.cast(
+        make.op(
+            "shr", make.cast(make.sub(make.sub(stop, start), make.ONE), U64), make.cast(bits, U64)
+        ),
+        INDEX,
+    )
+    strips = make.select(make.less(start, stop), make.add(last, make.ONE), make.ZERO)
+    return (
+        Let(start, loop.start, span),
+        Let(stop, loop.stop, span),
+        Loop(strip, make.ZERO, strips, body, span),
+    )

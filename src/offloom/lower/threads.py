@@ -1,0 +1,148 @@
+"""Cut parallel loops into parts that run on threads.
+
+Each part has its own partial result for each reduction, and they are combined in order, so the
+result does not depend on which thread ran what. The first part works on the real array or starts
+from the real value, so a loop that stays in one part computes what the serial loop would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from offloom.analysis.reductions import combine, identity
+from offloom.ir import make
+from offloom.ir.make import ONE, ZERO
+from offloom.ir.nodes import (
+    Alloc,
+    ArrayVar,
+    Assign,
+    Body,
+    Expr,
+    Function,
+    If,
+    Launch,
+    Let,
+    Load,
+    Loop,
+    Source,
+    Stmt,
+    Store,
+    Var,
+    View,
+)
+from offloom.ir.traverse import map_bodies, substitute
+from offloom.ir.types import INDEX, ArrayType
+from offloom.plan.planner import Planner
+from offloom.plan.threads import MOST_PARTS, parts_for
+from offloom.support.span import Span
+
+
+def share_among_threads(function: Function, planner: Planner) -> Function:
+    def visit(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, Loop) and (parts := parts_for(stmt, planner)) is not None:
+                result += _Split(stmt, parts, function.out_of_memory).statements()
+            else:
+                result.append(map_bodies(stmt, visit))
+        return tuple(result)
+
+    return replace(function, body=visit(function.body))
+
+
+class _Split:
+    def __init__(self, loop: Loop, wanted: Expr, out_of_memory: int) -> None:
+        self.loop, self.span, self.out_of_memory = loop, loop.span, out_of_memory
+        self.before: list[Stmt] = []
+        self.opening: list[Stmt] = []
+        self.closing: list[Stmt] = []
+        self.after: list[Stmt] = []
+        self.own: dict[Any, Source] = {}
+        self.part = Var("part", INDEX)
+        self.parts = self._let(self.before, "parts", wanted)
+
+    def _let(self, body: list[Stmt], name: str, value: Expr) -> Var:
+        body.append(Let(variable := Var(name, value.type), value, self.span))
+        return variable
+
+    def statements(self) -> list[Stmt]:
+        loop, span = self.loop, self.span
+        start, stop = (self._let(self.before, "bound", bound) for bound in (loop.start, loop.stop))
+        trips = make.sub(stop, start)
+        share = make.add(make.op("floordiv", make.sub(trips, ONE), self.parts), ONE)
+        size = self._let(
+            self.before, "size", make.select(make.equal(self.parts, ONE), trips, share)
+        )
+        first = self._let(self.opening, "first", make.add(start, make.mul(self.part, size)))
+        end = self._let(
+            self.opening, "end", make.add(first, make.op("min", size, make.sub(stop, first)))
+        )
+        for target, operator in loop.reductions:
+            if isinstance(target, Var):
+                self._scalar(target, operator)
+            else:
+                self._array(target, operator)
+        own = substitute((replace(loop, start=first, stop=end),), self.own)
+        launch = Launch(self.part, self.parts, (*self.opening, *own, *self.closing), span)
+        return [*self.before, launch, *self.after]
+
+    def _scalar(self, target: Var, operator: str) -> None:
+        span, shape = self.span, (make.const(MOST_PARTS),)
+        partials = ArrayVar("partials", make.dense_type(target.type, shape, "private"))
+        self.before.append(Let(partials, Alloc(shape, False, self.out_of_memory), span))
+        initial = self._let(self.before, target.name, target)
+        self.own[target] = total = Var(target.name, target.type, mutable=True)
+        start = make.select(make.equal(self.part, ZERO), initial, identity(operator, target.type))
+        self.opening.append(Let(total, start, span))
+        self.closing.append(Store(partials, (self.part,), total, span))
+        other = Var("part", INDEX)
+        update = Assign(target, combine(operator, target, Load(partials, (other,))), span)
+        self.after += [
+            Assign(target, Load(partials, (ZERO,)), span),
+            Loop(other, ONE, self.parts, (update,), span),
+        ]
+
+    def _array(self, target: ArrayVar, operator: str) -> None:
+        span, element, shape = self.span, target.type.element, make.shape_of(target)
+        # Rows are padded, so that no two threads write to one cache line.
+        room = (make.sub(self.parts, ONE), make.add(make.product(shape), make.const(64)))
+        copies = ArrayVar("copies", make.dense_type(element, room))
+        self.before.append(Let(copies, Alloc(room, False, self.out_of_memory), span))
+
+        def copy_of(part: Expr) -> tuple[ArrayVar, Stmt]:
+            view = View(copies, (make.sub(part, ONE), ZERO), shape, make.dense_strides(shape))
+            return (copy := ArrayVar("copy", make.dense_type(element, shape))), Let(
+                copy, view, span
+            )
+
+        copy, view = copy_of(self.part)
+        known = zip(target.type.strides, copy.type.strides, strict=True)
+        type = ArrayType(element, tuple(a if a == b else None for a, b in known), target.type.dense)
+        either = ArrayVar(target.name, type, mutable=True)
+        self.own[target] = mine = ArrayVar(target.name, type)
+        clear = _each(shape, lambda at: Store(copy, at, identity(operator, element), span), span)
+        self.opening += [
+            Let(either, target, span),
+            If(make.less(ZERO, self.part), (view, clear, Assign(either, copy, span)), (), span),
+            Let(mine, either, span),
+        ]
+        other = Var("part", INDEX)
+        theirs, view = copy_of(other)
+        merge = _each(
+            shape,
+            lambda at: Store(
+                target, at, combine(operator, Load(target, at), Load(theirs, at)), span
+            ),
+            span,
+        )
+        self.after.append(Loop(other, ONE, self.parts, (view, merge), span))
+
+
+def _each(shape: Sequence[Expr], statement: Callable[[tuple[Expr, ...]], Stmt], span: Span) -> Stmt:
+    indices = tuple(Var("i", INDEX) for _ in shape)
+    nest = statement(indices)
+    for index, extent in reversed(list(zip(indices, shape, strict=True))):
+        nest = Loop(index, ZERO, extent, (nest,), span, parallel=True, vector=index is indices[-1])
+    return nest

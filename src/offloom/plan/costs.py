@@ -1,0 +1,130 @@
+"""A rough model of how long code takes, in processor cycles."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from offloom.ir import make
+from offloom.ir.nodes import (
+    Alloc,
+    Body,
+    Const,
+    Expr,
+    If,
+    Let,
+    Load,
+    Loop,
+    Op,
+    Repeat,
+    Stmt,
+    Store,
+    Var,
+)
+from offloom.ir.operations import ROUNDED_FUNCTIONS
+from offloom.ir.traverse import (
+    bodies,
+    defined_in,
+    is_stable,
+    nodes,
+    operands,
+    replacing,
+    rewrite,
+    variables,
+)
+from offloom.ir.types import F64, INDEX
+
+THREAD_WORK = 12_000
+"""The least work that is worth sharing among threads."""
+
+_UNKNOWN_TRIPS = 24
+_VECTOR_GAIN = 4
+_OPERATORS = (
+    dict.fromkeys(ROUNDED_FUNCTIONS, 20.0)
+    | dict.fromkeys(("div", "sqrt", "floordiv", "mod"), 4.0)
+    | {"pow": 40.0, "fmod": 30.0}
+)
+_LARGEST_BOUND = 40
+
+
+def own_cost(stmt: Stmt) -> float:
+    """Of the statement itself, apart from its bodies."""
+    total = 1.0 if isinstance(stmt, Store) else 0.0
+    pending = list(operands(stmt))
+    for node in pending:
+        if isinstance(node, Op):
+            total += _OPERATORS.get(node.name, 0.4)
+            pending += node.args
+        elif isinstance(node, Load | Alloc):
+            total += 0.6 if isinstance(node, Load) else 40
+    return total
+
+
+class Work(NamedTuple):
+    cycles: Expr
+    """A float, which can be evaluated before the loop."""
+    even: bool
+    """All iterations take about as long."""
+
+
+def work_of(loop: Loop) -> Work:
+    inner = defined_in([loop])
+    values: dict[Any, Expr] = {}
+    uneven: list[Stmt] = []
+
+    def outside(expr: Expr) -> Expr | None:
+        """The typical value, in terms of what is known before the loop."""
+        found = rewrite(expr, replacing(values))
+        parts = nodes(found)
+        usable = is_stable(found) and inner.isdisjoint(parts) and len(parts) <= _LARGEST_BOUND
+        return found if usable else None
+
+    def of_loop(stmt: Loop) -> Expr:
+        start, stop = outside(stmt.start), outside(stmt.stop)
+        if stmt is loop:
+            start, stop = stmt.start, stmt.stop
+        elif inner.intersection(variables(stmt.start, stmt.stop)):
+            uneven.append(stmt)
+        trips: Expr = make.const(_UNKNOWN_TRIPS)
+        if start is not None and stop is not None:
+            trips = make.op("max", make.sub(stop, start), make.ZERO)
+            values[stmt.index] = make.add(start, make.op("shr", trips, make.ONE))
+        return _times(
+            make.cast(trips, F64), of_body(stmt.body, 1 / _VECTOR_GAIN if stmt.vector else 1)
+        )
+
+    def of_body(body: Body, share: float) -> Expr:
+        fixed, loops = 0.5, []
+        for stmt in body:
+            fixed += own_cost(stmt)
+            if (
+                isinstance(stmt, Let)
+                and isinstance(stmt.variable, Var)
+                and stmt.variable.type is INDEX
+            ):
+                if not stmt.variable.mutable and (known := outside(stmt.value)) is not None:  # type: ignore[arg-type]
+                    values[stmt.variable] = known
+            elif isinstance(stmt, Loop):
+                loops.append(of_loop(stmt))
+            elif isinstance(stmt, Repeat):
+                uneven.append(stmt)
+                loops.append(_times(make.const(_UNKNOWN_TRIPS, F64), of_body(stmt.body, 1)))
+            else:
+                parts = [of_body(arm, share / len(bodies(stmt))) for arm in bodies(stmt)]
+                if isinstance(stmt, If) and not all(isinstance(part, Const) for part in parts):
+                    uneven.append(stmt)
+                loops += parts
+        total: Expr = make.const(
+            fixed * share + sum(p.value for p in loops if isinstance(p, Const)), F64
+        )
+        for part in [part for part in loops if not isinstance(part, Const)][:8]:
+            total = make.add(total, part)
+        return total
+
+    cycles = of_loop(loop)
+    return Work(cycles, not uneven)
+
+
+def _times(left: Expr, right: Expr) -> Expr:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return make.const(left.value * right.value, F64)
+    return make.mul(left, right)

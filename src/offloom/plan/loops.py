@@ -1,0 +1,201 @@
+"""Choose how to restructure loops. Each function here is one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Aliases
+from offloom.analysis.context import descend, in_order, map_loops
+from offloom.analysis.facts import Facts
+from offloom.analysis.parallelism import reductions_if_parallel
+from offloom.ir.nodes import Body, Check, Const, Function, Loop, Stmt, Var
+from offloom.ir.traverse import (
+    bodies,
+    has_loop,
+    map_bodies,
+    map_statements,
+    nodes_in,
+    variables,
+    walk,
+)
+from offloom.plan.planner import Planner
+from offloom.support.diagnostics import CompileError
+from offloom.support.remarks import Refusal
+from offloom.transform.contract import contract
+from offloom.transform.flatten import flatten
+from offloom.transform.fuse import can_precede, fuse
+from offloom.transform.integer_sums import defer_sum_checks
+from offloom.transform.interchange import inner_loop, interchange
+from offloom.transform.last_values import sink_last_values
+from offloom.transform.promote import promote
+from offloom.transform.unroll import constant_length, unroll
+from offloom.transform.versioning import version
+
+# Sizes, in expression nodes.
+_LARGEST_UNROLLED = 900
+_LARGEST_FUSED = 1500
+_LARGEST_VERSIONED = 600
+
+_MOST_COPIES = 8
+_STRIDED_ACCESS = 8
+"""How much more an access costs when it does not walk along memory."""
+
+
+def unroll_short_loops(function: Function, planner: Planner) -> Function:
+    """Their vectors become scalars, and the loop around them becomes the one to vectorise."""
+
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if isinstance(stmt, Loop) and not stmt.unordered and not has_loop(stmt.body):
+            length = constant_length(stmt)
+            if length is not None and length <= _MOST_COPIES:
+                if length * len(nodes_in(stmt.body)) <= _LARGEST_UNROLLED:
+                    return unroll(stmt, length)
+        return (stmt,)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
+def expose_reductions(function: Function, planner: Planner) -> Function:
+    def outermost_first(body: Body) -> Body:
+        deferred = (
+            new for s in body for new in (defer_sum_checks(s) if isinstance(s, Loop) else (s,))
+        )
+        return tuple(map_bodies(stmt, outermost_first) for stmt in deferred)
+
+    body = map_statements(
+        function.body, lambda s: sink_last_values(s) if isinstance(s, Loop) else (s,)
+    )
+    return replace(function, body=outermost_first(body))
+
+
+def hoist_checks(function: Function, planner: Planner) -> Function:
+    facts = Facts.at_entry(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        checked = any(isinstance(stmt, Check) and not stmt.deferrable for stmt in walk(loop.body))
+        if not checked or has_loop(loop.body) or len(nodes_in(loop.body)) > _LARGEST_VERSIONED:
+            return (loop,)
+        return (version(loop, facts) or loop,)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loop:
+    if loop.parallel and not loop.reductions:
+        return loop
+    found = reductions_if_parallel(loop, facts, aliases, planner.options.exact)
+    if not isinstance(found, Refusal):
+        return replace(loop, parallel=True, reductions=found)
+    if loop.unordered and found.certain:
+        problem = f"the iterations of this prange depend on each other: {found.reason}"
+        raise CompileError(problem, found.span, "Use range, or write to a separate array.")
+    planner.obstacles[loop.span] = found.reason
+    return replace(loop, parallel=False, reductions=())
+
+
+def find_parallel_loops(function: Function, planner: Planner) -> Function:
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+    body = map_loops(function.body, facts, lambda loop: [_marked(loop, facts, aliases, planner)])
+    return replace(function, body=body)
+
+
+def fuse_loops(function: Function, planner: Planner) -> Function:
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def fused_with(last: Loop, between: list[Stmt], loop: Loop) -> Loop | None:
+        if not (last.parallel and loop.parallel and can_precede(between, last, aliases)):
+            return None
+        if len(nodes_in([last, loop])) > _LARGEST_FUSED and not _is_copy(loop):
+            return None
+        fused = fuse(last, loop, facts, aliases)
+        if isinstance(fused, Refusal):
+            return None
+        if loop.span.line != last.span.line:
+            planner.remark(loop.span, "fused", f"runs in the loop of line {last.span.line}")
+        return fused
+
+    def visit(body: Body) -> Body:
+        result: list[Stmt] = []
+        last: tuple[int, Loop] | None = None
+        for stmt in in_order(body, facts):
+            if isinstance(stmt, Loop):
+                if last and (fused := fused_with(last[1], result[last[0] + 1 :], stmt)):
+                    del result[last[0]]
+                    stmt = fused
+                last = len(result), stmt
+            result.append(stmt)
+        return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
+
+    return replace(function, body=visit(function.body))
+
+
+def _is_copy(loop: Loop) -> bool:
+    return len(list(accesses_in(loop.body))) <= 4
+
+
+def contract_temporaries(function: Function, planner: Planner) -> Function:
+    return contract(
+        function, lambda span: planner.remark(span, "fused", "needs no temporary array")
+    )
+
+
+def _access_cost(body: Body, index: Var) -> int:
+    """Of the body's accesses, if this were the innermost loop's index."""
+    total = 0
+    for access in accesses_in(body):
+        moving = [axis for axis, at in enumerate(access.indices) if index in variables(at)]
+        if moving:
+            rest = access.indices[moving[0] + 1 :]
+            along = all(isinstance(at, Const) for at in rest) and (
+                not rest or access.array.type.strides[moving[0]] is not None
+            )
+            total += (1 if along else _STRIDED_ACCESS) * (1 + access.writes)
+    return total
+
+
+def order_loops(function: Function, planner: Planner) -> Function:
+    """Sinks the loop that walks along memory to the inside of its nest."""
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        inner = inner_loop(loop)
+        if inner is None or (constant_length(loop) or _MOST_COPIES + 1) <= _MOST_COPIES:
+            return (loop,)
+        innermost = inner
+        while deeper := inner_loop(innermost):
+            innermost = deeper
+        own = _access_cost(innermost.body, loop.index)
+        if has_loop(innermost.body) or not own:
+            return (loop,)
+        if own + _STRIDED_ACCESS // 2 > _access_cost(innermost.body, innermost.index):
+            return (loop,)
+        swapped = interchange(loop, facts, aliases, planner.options.exact)
+        if isinstance(swapped, Refusal):
+            return (loop,)
+        planner.remark(
+            loop.span,
+            "interchanged",
+            f"runs inside the loop of line {inner.span.line}, to walk along memory",
+        )
+        return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def promote_elements(function: Function, planner: Planner) -> Function:
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        is_done = has_loop(loop.body) or (loop.parallel and not loop.reductions) or loop.unordered
+        return (loop,) if is_done else promote(loop, facts, aliases)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def flatten_nests(function: Function, planner: Planner) -> Function:
+    facts = Facts.at_entry(function)
+    return replace(
+        function, body=map_loops(function.body, facts, lambda loop: [flatten(loop, facts) or loop])
+    )

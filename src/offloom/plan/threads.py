@@ -1,0 +1,62 @@
+"""Choose the loops that are shared among threads, and into how many parts."""
+
+from __future__ import annotations
+
+from offloom.analysis.accesses import accesses_in
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Const, Expr, Loop, Op
+from offloom.ir.traverse import has_loop, variables
+from offloom.ir.types import F64, INDEX
+from offloom.plan import costs
+from offloom.plan.planner import Planner
+
+MOST_PARTS = 256
+_PARTS_PER_THREAD = 12
+"""For uneven loops, whose parts are handed out as threads become free."""
+_COPY_COST = 4
+"""Cycles to clear and add up one element of a private copy, with a margin."""
+
+_OPERATOR_NAMES = {"add": "sum", "mul": "product", "max": "maximum", "min": "minimum"}
+_OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum"}
+
+
+def parts_for(loop: Loop, planner: Planner) -> Expr | None:
+    """How many parts to cut the loop into; None if it never runs on threads."""
+    if not loop.parallel:
+        planner.remark(loop.span, "serial", planner.obstacles.get(loop.span, "its order matters"))
+        return None
+    copied = [target for target, _ in loop.reductions if isinstance(target, ArrayVar)]
+    if copied and has_loop(loop.body) and not _walks_over_data(loop):
+        planner.remark(loop.span, "serial", "every iteration updates the same elements")
+        return None
+    cycles, even = costs.work_of(loop)
+    if not planner.cpu.threaded or (isinstance(cycles, Const) and cycles.value < costs.THREAD_WORK):
+        why = (
+            "too small for threads to pay"
+            if planner.cpu.threaded
+            else "the C compiler lacks OpenMP"
+        )
+        planner.remark(loop.span, "serial", why)
+        return None
+    planner.remark(loop.span, "parallel", "runs on all threads when it is large enough")
+    for target, operator in loop.reductions:
+        how = "a private copy for each thread" if target in copied else "partial results"
+        what = _OPERATOR_NAMES.get(operator, f"'{operator}'")
+        planner.remark(loop.span, "reduction", f"{what} into '{target.name}', by {how}")
+
+    threads: Expr = Op("threads", (), INDEX)
+    least: Expr = make.const(costs.THREAD_WORK, F64)
+    for array in copied if costs.THREAD_WORK else ():
+        size = make.cast(make.product((threads, *make.shape_of(array))), F64)
+        least = make.add(least, make.mul(size, make.const(_COPY_COST, F64)))
+    wanted = threads if even or copied else make.mul(threads, make.const(_PARTS_PER_THREAD))
+    trips = make.op("max", make.sub(loop.stop, loop.start), make.ONE)
+    worthwhile = make.all_of(make.at_most(least, cycles), make.less(make.ONE, threads))
+    return make.select(
+        worthwhile, make.op("min", make.op("min", wanted, trips), make.const(MOST_PARTS)), make.ONE
+    )
+
+
+def _walks_over_data(loop: Loop) -> bool:
+    """Tells a sum over rows from a time loop, whose inner loops are the ones to share."""
+    return any(loop.index in variables(*access.indices) for access in accesses_in(loop.body))

@@ -1,0 +1,54 @@
+"""Fuse adjacent parallel loops, so that a value is used while it is still in a register.
+
+Only loops with equal bounds are fused, and only if the result is still parallel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from offloom.analysis.aliasing import Aliases, written_in
+from offloom.analysis.dependence import Dependences
+from offloom.analysis.facts import Facts
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Check, Let, Load, Loop, Stmt
+from offloom.ir.traverse import assigned_in, nodes, operands, substitute, used_in, walk
+from offloom.support.remarks import Refusal
+
+
+def can_precede(between: Sequence[Stmt], loop: Loop, aliases: Aliases) -> bool:
+    """Whether statements that follow the loop can run before it instead."""
+    if not all(isinstance(stmt, Let | Check) for stmt in between):
+        return False
+    parts = nodes(*(operand for stmt in between for operand in operands(stmt)))
+    read = {part.array for part in parts if isinstance(part, Load)}
+    shown = (value for stmt in between if isinstance(stmt, Check) for value in stmt.values)
+    read.update(value for value in shown if isinstance(value, ArrayVar))
+    written = written_in(loop.body) if read else ()
+    overwritten = any(aliases.may_touch(array, other) for array in read for other in written)
+    return not overwritten and assigned_in(loop.body).isdisjoint(parts)
+
+
+def fuse(first: Loop, second: Loop, facts: Facts, aliases: Aliases) -> Loop | Refusal:
+    if not (first.parallel and second.parallel):
+        return Refusal(second.span, "only parallel loops are fused")
+    same = make.all_of(make.equal(first.start, second.start), make.equal(first.stop, second.stop))
+    if not facts.proves(same):
+        return Refusal(second.span, "the loops cover different ranges")
+    for one, other in ((first, second), (second, first)):
+        touched = {*used_in([other]), *assigned_in(other.body)}
+        if any(target in touched for target, _ in one.reductions):
+            return Refusal(second.span, "one loop uses a reduction of the other")
+    later = substitute(second.body, {second.index: first.index})
+    fused = replace(first, body=first.body + later, reductions=first.reductions + second.reductions)
+    dependences = Dependences(fused, facts, aliases)
+    earlier = set(walk(first.body))
+    groups = dependences.by_array().values()
+    mine = [found for group in groups if (found := [a for a in group if a.stmt in earlier])]
+    theirs = [found for group in groups if (found := [a for a in group if a.stmt not in earlier])]
+    for accesses in mine:
+        for others in theirs:
+            if obstacle := dependences.between(accesses, others):
+                return obstacle
+    return replace(fused, unordered=False)

@@ -1,0 +1,58 @@
+"""Test once, before a loop, what its checks would test in every iteration.
+
+This is for bounds that are not known on entry to the function, such as a sparse row's. If the test
+fails, the original loop runs and finds the error, if there is one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from offloom.analysis import polynomial as poly
+from offloom.analysis.context import descend, in_order
+from offloom.analysis.facts import Claims, Facts
+from offloom.analysis.polynomial import Polynomial
+from offloom.ir import make
+from offloom.ir.nodes import Body, Check, Expr, If, Let, Loop, Op, Stmt
+from offloom.ir.traverse import assigned_in, bodies, clone, defined_in
+
+
+def unwrapped_index(stmt: Stmt) -> tuple[Expr, Expr] | None:
+    """The index and the extent, if the statement wraps a negative index."""
+    match stmt:
+        case Let(_, Op("select", (condition, Op("add", (first, extent)), index))):
+            if first == index and condition == make.less(index, make.ZERO):
+                return index, extent
+    return None
+
+
+def version(loop: Loop, facts: Facts) -> If | None:
+    varying = defined_in([loop]) | assigned_in(loop.body)
+    needed: dict[Expr, None] = {}
+    dropped = []
+
+    def is_testable(claim: Polynomial) -> Claims | None:
+        symbols = [facts.symbols.table[rank] for rank in poly.unknowns(claim)]
+        if any(symbol.loads or not varying.isdisjoint(symbol.variables) for symbol in symbols):
+            return None
+        return None if facts.as_condition(claim) is None else [claim]
+
+    def can_assume(condition: Expr) -> bool:
+        claims = facts.derive(condition, is_testable)
+        needed.update(dict.fromkeys(filter(None, map(facts.as_condition, claims or ()))))
+        return claims is not None
+
+    def unchecked(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in in_order(body, facts):
+            if isinstance(stmt, Check) and not stmt.deferrable and can_assume(stmt.condition):
+                dropped.append(stmt)
+            elif (wrap := unwrapped_index(stmt)) and can_assume(make.at_most(make.ZERO, wrap[0])):
+                assert isinstance(stmt, Let)
+                result.append(replace(stmt, value=wrap[0]))
+            else:
+                result.append(descend(stmt, facts, unchecked) if bodies(stmt) else stmt)
+        return tuple(result)
+
+    fast = descend(loop, facts, unchecked)
+    return If(make.all_of(*needed), clone((fast,)), (loop,), loop.span) if dropped else None
