@@ -101,7 +101,8 @@ class Host:
         for known in self.arrays:
             if _place(known) == _place(array) and known.flags.writeable == template.writeable:
                 return known
-        array.flags.writeable = template.writeable and array.flags.writeable
+        if not template.writeable:
+            array.flags.writeable = False
         self.arrays.append(array)
         return array
 

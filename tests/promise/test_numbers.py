@@ -76,7 +76,8 @@ def test_rounding_goes_to_even_and_int_truncates(agrees):
     for kind in (float, np.float64, np.float32):
         cases = [(kind(x),) for x in values]
         agrees.on_each(to_integers, cases, may_raise=(ValueError, OverflowError))
-    agrees.on_each(to_integers, [(x,) for x in INTS])
+    # As a float, the largest int rounds up to 2**63, which is an OverflowError by the promise.
+    agrees.on_each(to_integers, [(x,) for x in INTS if float(x) < 2**63])
 
 
 def test_rounding_to_digits_differs_between_python_and_numpy(agrees):

@@ -181,9 +181,12 @@ class _Printer:
         if op.name == "threads":
             return "context->threads"
         args, type = [self.expr(arg) for arg in op.args], op.args[-1].type
-        if op.name == "cast":
-            return dialect.conversion(type, op.type).format(*args)
-        if op.name in ROUNDED_FUNCTIONS or (op.name == "pow" and type.is_float):
+        if op.name == "cast" and type.is_float and op.type.is_integer:
+            self.definitions["zero"] = dialect.HIDDEN_ZERO
+            name, definition = dialect.truncation(type, op.type)
+        elif op.name == "cast":
+            return f"(({TYPES[op.type]}){args[0]})"
+        elif op.name in ROUNDED_FUNCTIONS or (op.name == "pow" and type.is_float):
             name = op.name + "f" * (type is F32)
             vector = name in self.cpu.vector_functions and self.cpu.compiler == "gcc"
             definition = dialect.math_declaration(name, type, len(args), vector)

@@ -10,7 +10,7 @@ import math
 
 from offloom.ir.nodes import Const
 from offloom.ir.operations import EXACT_FUNCTIONS
-from offloom.ir.types import BOOL, F32, F64, INDEX, WIDE, ScalarType
+from offloom.ir.types import BOOL, F32, F64, INDEX, U64, WIDE, ScalarType
 
 TYPES = {BOOL: "_Bool", F32: "float", F64: "double", INDEX: "ol_index", WIDE: "__int128"} | {
     type: type.label for type in ScalarType if "int" in type.label
@@ -23,6 +23,10 @@ PRELUDE = '#include "offloom.h"\n\n' + "".join(
     for type in ScalarType
     if "int" in type.label
 )
+
+HIDDEN_ZERO = '__attribute__((weak, visibility("hidden"))) const int32 hidden_zero = 0;'
+"""gcc 12 takes a float's round trip through an integer for `trunc`, which is wrong for -0.5.
+Adding a zero that it cannot see prevents that."""
 
 REDUCTION_CLAUSES = {
     "add": "+",
@@ -101,13 +105,18 @@ def literal(constant: Const) -> str:
     return f"(({TYPES[type]}){digits if number > -(2**63) - 1 else f'-(__int128){-number}ULL'})"
 
 
-def conversion(source: ScalarType, target: ScalarType) -> str:
-    if source.is_float and target.is_integer and not (target.is_signed and target.bits >= 32):
-        # Through a signed type, as NumPy does on x86-64, so that negative values wrap.
-        if target.bits < 64:
-            return f"(({TYPES[target]})({'int32' if target.bits < 32 else 'int64'}){{0}})"
-        return "({0} < 0 ? (uint64)(int64){0} : (uint64){0})"
-    return f"(({TYPES[target]}){{0}})"
+def truncation(source: ScalarType, target: ScalarType) -> tuple[str, str]:
+    """The name and the definition of the function that converts a float to an integer."""
+    name, result = f"{target.label}_of_{source.label}", TYPES[target]
+    # Through a signed type, as NumPy does on x86-64, so that negative values wrap.
+    if target is U64:
+        value = "a < 0 ? (uint64)(int64)a : (uint64)a"
+    else:
+        value = f"({result if target.is_signed and target.bits >= 32 else 'int32' if target.bits < 32 else 'int64'})a"
+    return (
+        name,
+        f"static inline {result} {name}({TYPES[source]} a) {{ return ({value}) + hidden_zero; }}",
+    )
 
 
 def pattern(name: str, operand: ScalarType) -> str | None:

@@ -116,9 +116,9 @@ class _Machine:
             raise Fault(f"{array.name} has been released")
         return reference
 
-    def _point(self, array: ir.ArrayVar, reference: Reference) -> None:
+    def _point(self, array: ir.ArrayVar, reference: Reference, owns: bool = False) -> None:
         reference.require_type(array.type)
-        if array.mutable or array in self._released:
+        if owns or array.mutable or array in self._released:
             reference.memory.owners += 1
         self._values[array] = reference
 
@@ -147,7 +147,9 @@ class _Machine:
                 return self._set_scalar(scalar, source)
             case ir.Let(ir.ArrayVar() as array, source):
                 make = self._array(array, source)
-                return lambda: self._point(array, make())
+                lender = source.base if isinstance(source, ir.View) else source
+                owns = not isinstance(lender, ir.ArrayVar) or lender.mutable
+                return lambda: self._point(array, make(), owns)
             case ir.Assign(ir.ArrayVar() as array, source):
                 return self._repoint(array, self._array(array, source))
             case ir.Store():

@@ -38,6 +38,11 @@ MATH_FUNCTIONS = EXACT_FUNCTIONS | ROUNDED_FUNCTIONS
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 OVERFLOW_TESTS = frozenset({"add_fits", "sub_fits", "mul_fits", "pow_fits", "shl_fits"})
 
+REDUCTION_OPERATORS = frozenset(
+    {"add", "mul", "min", "max", "and", "or", "xor", "greatest", "least"}
+)
+"""The last two are Python's `max` and `min` of floats; see `analysis/reductions.py`."""
+
 ARITY = (
     MATH_FUNCTIONS
     | dict.fromkeys(COMPARISONS | OVERFLOW_TESTS, 2)

@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 from offloom.ir import nodes as ir
 from offloom.ir.evaluation import to_float32
-from offloom.ir.operations import ARITY, COMPARISONS, MATH_FUNCTIONS, OVERFLOW_TESTS
+from offloom.ir.operations import (
+    ARITY,
+    COMPARISONS,
+    MATH_FUNCTIONS,
+    OVERFLOW_TESTS,
+    REDUCTION_OPERATORS,
+)
 from offloom.ir.printer import show, show_type
 from offloom.ir.types import BOOL, F32, INDEX, ArrayType, ScalarType
 
@@ -113,7 +119,7 @@ class _Verifier:
                 self._typed([start, stop], INDEX, "a bound")
                 for target, operator in statement.reductions:
                     self._use(target)
-                    _require(ARITY.get(operator) == 2, f"{operator} cannot reduce")
+                    _require(operator in REDUCTION_OPERATORS, f"{operator} cannot reduce")
                 self._body(body, enclosure, index)
             case ir.Repeat(body):
                 self._body(body, enclosure)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import counting, fill, known, refuse, require, stored
+from offloom.library.intrinsics import counting, fill, known, likely, refuse, require, stored
 
 
 @implements(np.full)
@@ -31,6 +31,20 @@ def full_like(
 @implements(np.ones_like)
 def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
     return full_like(a, 1, dtype, order, shape=shape)
+
+
+def from_rows(rows: Any, count: int) -> Any:
+    if not likely(count > 0):
+        return np.empty(0)
+    table = None
+    for at, item in enumerate(rows):
+        row = stored(item)
+        if table is None:
+            table = np.empty((count, *row.shape), row.dtype)
+        require(table.shape[1:] == row.shape, ValueError, "the rows have different shapes")
+        table[at] = row
+    assert table is not None
+    return table
 
 
 @implements(np.copy)

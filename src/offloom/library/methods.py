@@ -66,7 +66,7 @@ def entry_or(mapping: Any, key: Any, default: Any = None, /) -> Any:
 
 
 _SAME_AS_FUNCTIONS = (
-    "all any argmax argmin clip cumprod cumsum dot max mean min nonzero prod ravel round squeeze std "
+    "all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod ravel round squeeze std "
     "sum swapaxes trace var"
 )
 OF_ARRAYS: dict[str, Any] = (

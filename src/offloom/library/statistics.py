@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, known, reduce, refuse, require, stored
+from offloom.library.intrinsics import axes_of, by_numpy, known, reduce, refuse, require, stored
 
 
 @implements(np.sum)
@@ -156,6 +156,18 @@ def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 @implements(np.cumprod)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
     return _scan(np.multiply, a, axis, dtype)
+
+
+@implements(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
+    a = np.ravel(a) if axis is None else stored(a)
+    return by_numpy(a.dtype, a.shape, np.sort, a, axis, kind)
+
+
+@implements(np.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
+    a = np.ravel(a) if axis is None else np.atleast_1d(a)
+    return by_numpy(np.int64, a.shape, np.argsort, a, axis, "stable")
 
 
 @implements(np.nonzero)

@@ -12,7 +12,9 @@ from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reductions_if_parallel
 from offloom.ir.nodes import Body, Check, Const, Function, Loop, Stmt, Var
 from offloom.ir.traverse import (
+    assigned_in,
     bodies,
+    defined_in,
     has_loop,
     map_bodies,
     map_statements,
@@ -83,7 +85,7 @@ def hoist_checks(function: Function, planner: Planner) -> Function:
 
 
 def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loop:
-    if loop.parallel and not loop.reductions:
+    if loop.parallel and assigned_in(loop.body) <= defined_in(loop.body):
         return loop
     found = reductions_if_parallel(loop, facts, aliases, planner.options.exact)
     if not isinstance(found, Refusal):
@@ -128,7 +130,18 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
             result.append(stmt)
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
-    return replace(function, body=visit(function.body))
+    # The passes that follow change what is reduced, so these loops are analysed again.
+    body = map_statements(visit(function.body), lambda stmt: [_without_reductions(stmt)])
+    return replace(function, body=body)
+
+
+def _without_reductions(stmt: Stmt) -> Stmt:
+    is_reduction = isinstance(stmt, Loop) and stmt.reductions
+    return (
+        replace(stmt, parallel=False, reductions=())
+        if isinstance(stmt, Loop) and is_reduction
+        else stmt
+    )
 
 
 def _is_copy(loop: Loop) -> bool:

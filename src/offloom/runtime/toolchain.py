@@ -20,6 +20,7 @@ KERNEL_FLAGS = [
     "-O2",
     "-fopenmp-simd",
     "-fwrapv",
+    "-fno-strict-aliasing",  # Arguments of different dtypes may share memory.
     "-fno-math-errno",
     "-fno-trapping-math",
     "-ffp-contract=off",

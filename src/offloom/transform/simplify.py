@@ -133,6 +133,7 @@ class _Forward:
         self._copies: dict[Var, Var] = {}
         """Floats that still equal the mutable variable they were copied from."""
         self._loaded: dict[Load, Var] = {}
+        self._computed: dict[Op, Var] = {}
 
     def _rule(self, node: Any) -> Any:
         kind = type(node)
@@ -158,7 +159,10 @@ class _Forward:
     def _nested(self, body: Body) -> Body:
         copies, loaded = self._copies, self._loaded
         self._copies, self._loaded = dict(copies), dict(loaded)
+        known = len(self._computed)
         result = self.run(body)
+        while len(self._computed) > known:
+            self._computed.popitem()
         self._copies, self._loaded = copies, loaded
         return result
 
@@ -195,6 +199,9 @@ class _Forward:
                 self._copies[variable] = value
             elif isinstance(value, Load) and all(map(is_stable, (value.array, *value.indices))):
                 self._loaded[value] = variable
+            elif isinstance(value, Op) and is_stable(value):
+                self._aliases[variable] = self._computed.setdefault(value, variable)
+                return self._aliases[variable] is not variable
         return False
 
 

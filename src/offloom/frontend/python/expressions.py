@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from offloom.frontend.python import arrays, attributes, flow, indexing, lists, operators
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.operators import OPERATORS
@@ -25,6 +27,7 @@ from offloom.frontend.python.values import (
 from offloom.ir import make
 from offloom.ir.nodes import Alloc, Assign, Call, Expr, Let, Stmt, Store
 from offloom.ir.traverse import walk
+from offloom.library import intrinsics
 
 REFUSALS: dict[type[ast.AST], tuple[str, str]] = {
     **dict.fromkeys(
@@ -100,11 +103,10 @@ def evaluate(ctx: Context, node: ast.expr) -> Value:
             return _read_name(ctx, node, target.id)
         case ast.Lambda():
             return closure(ctx, node)
-        case ast.GeneratorExp(generators=[first, *_]) | ast.ListComp(generators=[first, *_]):
-            made = Generator(
-                node, ctx.frame, arrays.settle(ctx, operands(ctx, node, first.iter)[0], "source")
-            )
-            return made if isinstance(node, ast.GeneratorExp) else ctx.call(Static(list), made)
+        case ast.GeneratorExp():
+            return _generator(ctx, node)
+        case ast.ListComp():
+            return ctx.call(Static(list), _generator(ctx, node))
         case ast.JoinedStr():
             fields: list[ast.expr] = []
             pattern = _format_string(node, fields)
@@ -189,12 +191,30 @@ def _call(ctx: Context, node: ast.Call) -> Value:
     if len(names) < len(node.keywords):
         locate(ctx, node)
         ctx.refuse("** cannot be used in a call in compiled code", "Name the arguments one by one.")
-    function, *values = operands(
-        ctx, node, node.func, *node.args, *(k.value for k in node.keywords)
-    )
+    rest = [*node.args, *(keyword.value for keyword in node.keywords)]
+    if rest and isinstance(rest[0], ast.ListComp) and _makes_array(ctx, node.func):
+        with ctx.within(node):
+            table = ctx.call(Static(intrinsics.table), _generator(ctx, rest[0]))
+        function, *values = operands(ctx, node, node.func, *rest[1:])
+        values.insert(0, table)
+    else:
+        function, *values = operands(ctx, node, node.func, *rest)
     count = len(values) - len(names)
     with ctx.within(node):
         return ctx.call(function, *values[:count], **dict(zip(names, values[count:], strict=True)))
+
+
+def _makes_array(ctx: Context, function: ast.expr) -> bool:
+    names = ast.walk(function)
+    if not all(isinstance(node, ast.Name | ast.Attribute | ast.Load) for node in names):
+        return False
+    found = evaluate(ctx, function)
+    return isinstance(found, Static) and (found.obj is np.array or found.obj is np.asarray)
+
+
+def _generator(ctx: Context, node: ast.GeneratorExp | ast.ListComp) -> Generator:
+    (source,) = operands(ctx, node, node.generators[0].iter)
+    return Generator(node, ctx.frame, arrays.settle(ctx, source, "source"))
 
 
 def _compare(ctx: Context, node: ast.Compare, left: Value, link: int) -> Value:

@@ -46,7 +46,7 @@ def _require(
 
 @handles(intrinsics.likely)
 def _likely(ctx: Context, condition: Scalar) -> Value:
-    return boolean(ctx.holds(condition.expr) or condition.expr)
+    return boolean(ctx.oracle.expects(condition.expr) or condition.expr)
 
 
 @handles(intrinsics.known)

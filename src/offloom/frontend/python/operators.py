@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -301,6 +302,8 @@ def identical(ctx: Context, left: Value, right: Value) -> Expr:
             if isinstance(singleton, Static) and (
                 _is_plain(singleton.obj) or singleton.obj is Ellipsis
             ):
+                return boolean(isinstance(other, Static) and singleton.obj is other.obj)
+            if isinstance(singleton, Static) and isinstance(singleton.obj, BuiltinFunctionType):
                 return boolean(isinstance(other, Static) and singleton.obj is other.obj)
             if type(known_number(singleton)) is bool:
                 same = isinstance(other, Scalar) and other.kind == PY_BOOL

@@ -6,10 +6,24 @@ from typing import NamedTuple
 
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.numbers import as_index
-from offloom.frontend.python.python_numbers import checked
 from offloom.frontend.python.values import NONE, Range, Slice, Value
-from offloom.ir.make import ONE, ZERO, add, all_of, at_most, const, less, op, select, sub, within
-from offloom.ir.nodes import Expr
+from offloom.ir.make import (
+    ONE,
+    ZERO,
+    add,
+    all_of,
+    at_most,
+    cast,
+    const,
+    less,
+    mul,
+    op,
+    select,
+    sub,
+    within,
+)
+from offloom.ir.nodes import Const, Expr
+from offloom.ir.types import INDEX, WIDE
 
 
 class Progression(NamedTuple):
@@ -90,16 +104,17 @@ def bounds_of(ctx: Context, numbers: Range) -> tuple[Expr, ...]:
 def of_range(ctx: Context, numbers: Range, clamped: bool = True) -> Progression:
     """Unless `clamped`, the length of an empty range may be negative."""
     start, stop, step = bounds_of(ctx, numbers)
-    if ctx.oracle.expects(less(ZERO, step)):
-        distance, size = checked(ctx, "sub", stop, start), step
-    elif ctx.oracle.expects(less(step, ZERO)):
-        distance, size = checked(ctx, "sub", start, stop), checked(ctx, "sub", ZERO, step)
-    else:
-        sign = select(less(ZERO, step), ONE, const(-1))
-        distance = checked(ctx, "mul", checked(ctx, "sub", stop, start), sign)
-        size = checked(ctx, "mul", step, sign)
-    if clamped:
-        return Progression(start, step, ctx.freeze(_steps(ctx, distance, size)))
-    if size != ONE:
-        distance = add(op("floordiv", checked(ctx, "sub", distance, ONE), size), ONE)
-    return Progression(start, step, ctx.freeze(distance))
+    sign = select(ctx.settled(less(step, ZERO)), const(-1), ONE)
+    ends = (start, stop) if sign == const(-1) else (stop, start)
+    modest = all_of(op("sub_fits", *ends), less(const(INDEX.lowest), step))
+    if isinstance(sign, Const) and ctx.oracle.expects(modest):
+        distance, size = sub(*ends), mul(step, sign)
+        if clamped or size != ONE:
+            distance = _steps(ctx, distance, size)
+        return Progression(start, step, ctx.freeze(distance))
+    first, last, stride, one = (cast(value, WIDE) for value in (start, stop, step, ONE))
+    distance = mul(sub(last, first), cast(sign, WIDE))
+    count = add(op("floordiv", sub(distance, one), op("abs", stride)), one)
+    length = ctx.let(op("max", count, const(0, WIDE)), "length")
+    ctx.check(at_most(length, const(INDEX.highest, WIDE)), OverflowError, "the range is too long")
+    return Progression(start, step, ctx.let(cast(length, INDEX), "length"))

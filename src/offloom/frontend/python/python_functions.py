@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from offloom.frontend.python import (
     operators,
     statements,
 )
-from offloom.frontend.python.context import Context
+from offloom.frontend.python.context import Context, Unreachable
 from offloom.frontend.python.expressions import evaluate
 from offloom.frontend.python.handlers import handles
 from offloom.frontend.python.inputs import LONGEST_SEQUENCE
@@ -44,6 +45,7 @@ from offloom.frontend.python.values import (
     Stream,
     Value,
     boolean,
+    cases_of,
     class_of,
     constant,
     describe,
@@ -53,8 +55,9 @@ from offloom.frontend.python.values import (
     real,
 )
 from offloom.ir import make
-from offloom.ir.nodes import Expr
-from offloom.library import sequences
+from offloom.ir.nodes import Expr, Var
+from offloom.ir.types import INDEX
+from offloom.library import creation, intrinsics, sequences
 
 LONGEST_KNOWN_LIST = 16
 """A comprehension up to this constant length is unrolled, so it may hold anything."""
@@ -274,6 +277,23 @@ def _list(ctx: Context, iterable: Value = _EMPTY, /) -> Value:
 
     flow.carrying(ctx, "list", frozenset(), frozenset(), fill)
     return result
+
+
+@handles(intrinsics.table)
+def _table(ctx: Context, generator: Generator) -> Value:
+    """A list cannot hold rows, so those go straight into an array."""
+    stream = _simple_stream(ctx, generator)
+    if stream is None or make.integer_of(stream.length) is not None:
+        return _list(ctx, generator)
+    variables, has_rows = ctx.variables, False
+    ctx.variables = dict(variables)
+    with ctx.repeated(), ctx.within("trial"), suppress(Unreachable):
+        trial = stream.item(Var("trial", INDEX))
+        has_rows = not all(isinstance(case, Scalar) for _, case in cases_of(trial))
+    ctx.variables = variables
+    if not has_rows:
+        return _list(ctx, generator)
+    return ctx.call(Static(creation.from_rows), stream, integer(stream.length))
 
 
 @handles(list.append, mixtures=True)

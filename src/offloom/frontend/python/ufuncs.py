@@ -7,6 +7,7 @@ stored. NumPy itself is asked which types each operation uses.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -217,6 +218,8 @@ def component(ctx: Context, value: Value, part: int) -> Value:
     if not (part or is_complex(source.dtype)):
         return source
     dtype = element_type(source.dtype).label
+    if not is_complex(source.dtype):
+        return replace(arrays.allocate(ctx, dtype, source.shape, zeroed=True), writeable=False)
     return Lazy(
         dtype,
         source.shape,
