@@ -6,13 +6,13 @@ from typing import NamedTuple
 from offloom.ir import interpreter
 from offloom.ir.nodes import DECLINED, Function
 from offloom.ir.verifier import InvalidIR, verify
-from offloom.support.boundary import Manifest, Options
+from offloom.support.boundary import Manifest, Options, Speculation
 from offloom.support.kinds import unwrap
 from offloom.target.cpu import Cpu
 from tests.harness.host import Host, reach
 
 CPU = Cpu(
-    vector_bytes=32,
+    vector_bytes=16,
     has_fma=True,
     vector_functions=frozenset(
         name + suffix for name in ("exp", "log", "sin", "cos", "pow") for suffix in ("", "f")
@@ -104,7 +104,8 @@ class Interpreted:
                 raise
             stages.append((name, function))
 
+        speculation = Speculation.EXTENTS if speculative else Speculation.NONE
         compiled = compile_function(
-            self.function, arguments, self.options, CPU, speculative, observe=observe
+            self.function, arguments, self.options, CPU, speculation, observe=observe
         )
         return Version(compiled.manifest, speculative, stages)

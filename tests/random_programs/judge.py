@@ -10,6 +10,7 @@ from unittest import mock
 
 import offloom as ol
 from offloom.ir.verifier import InvalidIR
+from offloom.runtime.host import host_cpu
 from offloom.support.diagnostics import CompileError
 from tests.comparison import Tolerance, assert_same, assert_same_run, run
 from tests.harness import Interpreted
@@ -82,9 +83,16 @@ def judge(path, engines=ENGINES):
 
 
 def _threads_always(wanted):
-    if not wanted:
-        return contextlib.nullcontext()
-    return mock.patch.object(importlib.import_module("offloom.plan.costs"), "THREAD_WORK", 0)
+    """Makes small inputs take the paths of large ones: threads, whole vectors, fixed rows."""
+    patches = contextlib.ExitStack()
+    if wanted:
+        narrow = host_cpu()._replace(vector_bytes=16)
+        patches.enter_context(mock.patch("offloom.plan.costs.THREAD_WORK", 0))
+        patches.enter_context(mock.patch("offloom.lower.vectors._FEWEST_LIGHT", 0))
+        patches.enter_context(mock.patch("offloom.lower.vectors._JAMMED_VECTORS", 2))
+        patches.enter_context(mock.patch("offloom.frontend.python.inputs.LARGE_ARRAY", 24))
+        patches.enter_context(mock.patch("offloom.api.compiling.host_cpu", lambda: narrow))
+    return patches
 
 
 def failure_of(module, function, arguments, expected):

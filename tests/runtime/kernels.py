@@ -70,7 +70,9 @@ class StandIn:
         self._recipes[function] = (body, outcomes, task, routes, disjoint)
         return ol.jit(function, **options)
 
-    def _compile(self, function, arguments, options, speculate):
+    def _compile(self, function, arguments, options, speculation):
+        speculate = bool(speculation)
+
         def settled(part):
             return part(arguments, speculate) if callable(part) else part
 

@@ -134,6 +134,25 @@ class Dependences:
             return _refusal("{} may write one element in several iterations", write, use, exact)
         return _refusal("{} may write what {} uses in another iteration", write, use, exact)
 
+    def distance(self, write: Access, use: Access) -> int | None:
+        """How many iterations after the use the same element is written, if that is a constant."""
+        if (
+            write.array is not use.array
+            or write.array in self.varying
+            or self.aliases.may_share(write.array, use.array)
+        ):
+            return None
+        for mine, theirs in zip(write.indices, use.indices, strict=True):
+            a, b = self.linear(mine), self.linear(theirs)
+            if (
+                a
+                and b
+                and a[0] == b[0] != 0
+                and (gap := poly.value_of(poly.minus(b[1], a[1]))) is not None
+            ):
+                return gap // a[0]
+        return None
+
     def follows_index(self, access: Access) -> bool:
         """Whether the elements reached, as far as can be analysed, depend on the loop's index."""
         symbols = self.facts.symbols

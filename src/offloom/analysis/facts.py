@@ -58,6 +58,8 @@ class _Fact:
 class Facts:
     def __init__(self, speculate: bool = False) -> None:
         self.guards: list[Expr] = []
+        self.was_refused = False
+        """Whether a guard was wanted that is not true of the samples."""
         self.symbols = Symbols(on_wrap=self._assume_modest)
         self._speculate = speculate
         self._samples: dict[Expr, Const] = {}
@@ -365,6 +367,7 @@ class Facts:
     def _true_of_samples(self, claim: Polynomial) -> Claims | None:
         value = self._sample(claim)
         if value is None or value < 0:
+            self.was_refused |= value is not None
             return None
         if claim.get((), 0) > 2**52 or self.as_condition(claim) is None:
             # One pair of guards for each parameter serves all tests for overflow.

@@ -10,6 +10,8 @@ from offloom.ir.nodes import Assign, Call, Loop, Reduction, Var, Variable
 from offloom.ir.traverse import assigned_in, defined_in, early_exit, variables, walk
 from offloom.support.remarks import Refusal, quoted
 
+_MOST_ACCESSES = 64
+
 
 def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusal:
     """Looks at all that can order the iterations, except array elements."""
@@ -64,6 +66,25 @@ def reductions_if_parallel(
             ):
                 return obstacle._replace(certain=obstacle.certain and not exact)
     return scalars + _sorted(operators)
+
+
+def reads_only_ahead(loop: Loop, facts: Facts, aliases: Aliases) -> bool:
+    """Whether all that orders the iterations is that each reads what later ones overwrite.
+
+    Then they can still run in SIMD lanes, which all read before any writes.
+    """
+    if scalar_reductions(loop, exact=True) != ():
+        return False
+    dependences = Dependences(loop, facts, aliases)
+    if len(dependences.accesses) > _MOST_ACCESSES:
+        return False
+    for at, access in enumerate(dependences.accesses):
+        for place, other in enumerate(dependences.accesses if access.writes else ()):
+            if dependences.between([access], [other]) is not None:
+                distance = dependences.distance(access, other)
+                if other.writes or place > at or distance is None or distance < 0:
+                    return False
+    return True
 
 
 def _sorted(operators: dict[Variable, str]) -> tuple[Reduction, ...]:

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from offloom.runtime.host import host_cpu
-from offloom.support.boundary import Manifest, Options
+from offloom.support.boundary import Manifest, Options, Speculation
 
 _lock = threading.RLock()
 
@@ -23,12 +23,12 @@ def one_at_a_time() -> Iterator[None]:
 
 
 def compile_version(
-    function: FunctionType, arguments: tuple[Any, ...], options: Options, speculate: bool
+    function: FunctionType, arguments: tuple[Any, ...], options: Options, speculation: Speculation
 ) -> tuple[Manifest, str]:
     cpu = host_cpu()  # First, so that the support library builds while the compiler is imported.
     from offloom.driver.compiler import compile_function
 
-    compilation = compile_function(function, arguments, options, cpu, speculate)
+    compilation = compile_function(function, arguments, options, cpu, speculation)
     return compilation.manifest, compilation.source
 
 

@@ -18,11 +18,11 @@ from offloom.runtime.programs import Match, Program, Programs
 from offloom.runtime.support_library import DECLINED, REFUSED, SupportLibrary
 from offloom.runtime.toolchain import Toolchain, find_toolchain
 from offloom.support import settings
-from offloom.support.boundary import Options
+from offloom.support.boundary import Options, Speculation
 from offloom.support.diagnostics import CompileError, DeviceError
 
-MOST_SPECULATIVE_VERSIONS = 3
-"""For one set of kinds. After so many, the general version is compiled."""
+SPECULATIONS = (Speculation.EXTENTS, Speculation.RELATIONS, Speculation.RELATIONS)
+"""Of the successive versions for one set of kinds. After these comes the general version."""
 
 MOST_LINKED_VERSIONS = 32
 """Bounds what a call spends on versions that refuse it. The rest stay on disk."""
@@ -94,9 +94,11 @@ class Dispatcher:
             matches = list(programs.matches())
             if untried := [program for program, _ in matches if program.name not in declined]:
                 return self._link(matches, toolchain, min(untried, key=_generality)), False
-            speculate = len(declined) < MOST_SPECULATIVE_VERSIONS
-            compiled = compiling.compile_version(self.function, arguments, self.options, speculate)
-            if (added := programs.add(*compiled, speculate)) is None:
+            speculation = (*SPECULATIONS[len(declined) :], Speculation.NONE)[0]
+            compiled = compiling.compile_version(
+                self.function, arguments, self.options, speculation
+            )
+            if (added := programs.add(*compiled, bool(speculation))) is None:
                 return None, True
             return self._link([added, *matches], toolchain, added.program), True
 

@@ -26,7 +26,7 @@ from offloom.plan import loops
 from offloom.plan.planner import Planner
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
-from offloom.support.boundary import Manifest, Options
+from offloom.support.boundary import Manifest, Options, Speculation
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Remark
 from offloom.target.cpu import Cpu
@@ -59,6 +59,7 @@ PASSES: tuple[Pass, ...] = (
     loops.promote_elements,
     loops.find_parallel_loops,
     loops.flatten_nests,
+    loops.keep_in_registers,
     choose_vector_loops,
     share_among_threads,
     insert_polls,
@@ -84,14 +85,15 @@ def compile_function(
     arguments: Sequence[Any],
     options: Options,
     cpu: Cpu,
-    speculate: bool,
+    speculation: Speculation,
     observe: Observer | None = None,
 ) -> Compilation:
-    """With `speculate`, the code may assume what is true of these arguments, behind guards."""
     observe = observe or (_dump if settings.dump_ir() else lambda name, function: None)
     planner = Planner(options, cpu)
     with _deep_recursion(function):
-        translation = translate(function, arguments, options, lambda: Facts(speculate))
+        translation = translate(
+            function, arguments, options, speculation, lambda: Facts(bool(speculation))
+        )
         observe("frontend", code := translation.function)
         for run in PASSES:
             code = run(code, planner)

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, get_args
 
 from offloom.driver.compiler import compile_function
-from offloom.support.boundary import Options
+from offloom.support.boundary import Options, Speculation
 from offloom.support.remarks import Remark, RemarkKind
 from offloom.target.cpu import Cpu
 
@@ -45,7 +45,7 @@ class Report:
 
 
 def explain(function: FunctionType, arguments: Sequence[Any], options: Options, cpu: Cpu) -> Report:
-    compilation = compile_function(function, arguments, options, cpu, speculate=True)
+    compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS)
     kinds, home = get_args(RemarkKind), function.__code__.co_filename
     distinct = {
         (span.file != home, span.file, span.line, kinds.index(kind), message): Remark(

@@ -53,6 +53,10 @@ from offloom.target.cpu import Cpu
 
 _SERVICES = "context->services->"
 
+_POLL = f"""\
+#define POLL(work) if (__builtin_expect((fuel -= (work)) < 0, 0)) \\
+    {{ if ({_SERVICES}poll(context)) return OL_STOPPED; fuel = context->fuel; }}"""
+
 _ALLOCATE = f"""\
 static ol_buffer *allocate(ol_context *context, ol_index bytes, int ndim, const ol_index *shape, int zeroed) {{
     for (int axis = 0; axis < ndim; axis++)
@@ -65,7 +69,7 @@ static ol_buffer *allocate(ol_context *context, ol_index bytes, int ndim, const 
 class _Unit:
     """One C function."""
 
-    lines: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=lambda: ["    ol_index fuel = context->fuel;"])
     depth: int = 1
     declared: set[str] = field(default_factory=set)
     captured: dict[str, str] = field(default_factory=dict)
@@ -190,6 +194,9 @@ class _Printer:
             name = op.name + "f" * (type is F32)
             vector = name in self.cpu.vector_functions and self.cpu.compiler == "gcc"
             definition = dialect.math_declaration(name, type, len(args), vector)
+            if op.name == "exp" and vector:
+                self.definitions[name] = definition
+                name, definition = dialect.exponential(type)
         elif pattern := dialect.pattern(op.name, type):
             return pattern.format(*args)
         else:
@@ -276,8 +283,8 @@ class _Printer:
             case Release(array):
                 self.line(f"{_SERVICES}release(context, {self.field(array, 0)});")
             case Poll(work):
-                spent = f"__builtin_expect((context->fuel -= {self.expr(work)}) < 0, 0)"
-                self.line(f"if ({spent} && {_SERVICES}poll(context)) return OL_STOPPED;")
+                self.line(f"POLL({self.expr(work)});")
+                self.definitions["POLL"] = _POLL
 
     def loop(self, loop: Loop) -> None:
         index, _ = self.scalar(loop.index)
@@ -356,6 +363,7 @@ class _Printer:
                     for name, type in captured.items()
                 ),
                 *inner.lines,
+                "    context->fuel = fuel;",
                 "    return OL_DONE;",
                 "}",
             ]
@@ -364,9 +372,11 @@ class _Printer:
         count = self.expr(launch.count)
         with self.braces(""):
             self.line(f"struct {task} captured = {{{values or 0}}};")
+            self.line("context->fuel = fuel;")
             self.line(f"int status = {count} == 1 ? {task}(context, &captured, 0)")
             self.line(f"    : {_SERVICES}launch(context, {task}, &captured, {count});")
             self.line("if (status != OL_DONE) return status;")
+            self.line("fuel = context->fuel;")
 
 
 def _member(c_type: str) -> str:

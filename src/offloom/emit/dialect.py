@@ -24,7 +24,7 @@ PRELUDE = '#include "offloom.h"\n\n' + "".join(
     if "int" in type.label
 )
 
-HIDDEN_ZERO = '__attribute__((weak, visibility("hidden"))) const int32 hidden_zero = 0;'
+HIDDEN_ZERO = "__attribute__((weak)) int32 hidden_zero;"
 """gcc 12 takes a float's round trip through an integer for `trunc`, which is wrong for -0.5.
 Adding a zero that it cannot see prevents that."""
 
@@ -161,6 +161,13 @@ def function(name: str, operands: list[ScalarType], result: ScalarType) -> tuple
         full,
         f"static inline {TYPES[result]} {full}({parameters}) {{ {body.replace('(U)', f'({unsigned})')} }}",
     )
+
+
+def exponential(type: ScalarType) -> tuple[str, str]:
+    """Vector `exp` takes ten times as long if a lane underflows, as in the tail of a Gaussian."""
+    name, own, call = f"exp_{type.label}", TYPES[type], "expf" if type is F32 else "exp"
+    body = f"_Bool tiny = a < {-104 if type is F32 else -746}; {own} r = {call}(tiny ? 0 : a); return tiny ? 0 : r;"
+    return name, f"static inline {own} {name}({own} a) {{ {body} }}"
 
 
 def math_declaration(name: str, type: ScalarType, arity: int, has_vector_form: bool) -> str:

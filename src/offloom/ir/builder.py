@@ -36,6 +36,7 @@ class Oracle(Protocol):
     """Knowledge about integers at the point being built. `analysis.facts.Facts` is one."""
 
     guards: list[Expr]
+    was_refused: bool
 
     def proves(self, condition: Expr) -> bool: ...
     def expects(self, condition: Expr) -> bool: ...

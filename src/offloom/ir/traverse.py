@@ -287,10 +287,11 @@ def clone(body: Body, replacements: Mapping[Any, Source] | None = None) -> Body:
         if isinstance(stmt, Block):
             labels[stmt.label] = next_serial()
 
-    def relabel(stmt: Stmt) -> tuple[Stmt]:
+    def renew(stmt: Stmt) -> tuple[Stmt]:
         if isinstance(stmt, Block | Leave) and stmt.label in labels:
             return (replace(stmt, label=labels[stmt.label]),)
-        return (stmt,)
+        # Passes tell statements apart by identity, so none may stand in two places.
+        return (replace(stmt) if stmt in originals else stmt,)
 
-    copy = substitute(body, fresh)
-    return map_statements(copy, relabel) if labels else copy
+    originals = set(walk(body))
+    return map_statements(substitute(body, fresh), renew)

@@ -21,7 +21,6 @@ from offloom.ir.nodes import (
     Call,
     Check,
     Function,
-    If,
     Launch,
     Leave,
     Let,
@@ -43,6 +42,7 @@ from offloom.ir.traverse import (
     walk,
 )
 from offloom.plan.planner import Planner
+from offloom.transform.invariants import unless_empty
 
 _LARGEST_ON_STACK = 1024
 """In bytes, for one array."""
@@ -121,7 +121,7 @@ def _allocate_once(loop: Loop, escaping: set[ArrayVar]) -> Stmt:
         parallel=False,
         reductions=(),
     )
-    return If(make.less(loop.start, loop.stop), (*moved, rest), (), loop.span)
+    return unless_empty(loop, [*moved, rest])
 
 
 def insert_releases(function: Function, planner: Planner) -> Function:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import Function, Let, Loop, Op, Poll, Repeat, Stmt, Var
-from offloom.ir.traverse import has_loop, map_statements, nodes, variables
+from offloom.ir.traverse import early_exit, has_loop, map_statements, nodes, variables
 from offloom.ir.types import INDEX, U64
 from offloom.plan.planner import Planner
 from offloom.transform.unroll import constant_length
@@ -20,11 +20,16 @@ _SHORT = 256
 def insert_polls(function: Function, planner: Planner) -> Function:
     def change(stmt: Stmt) -> Iterable[Stmt]:
         if isinstance(stmt, Repeat) or (isinstance(stmt, Loop) and has_loop(stmt.body)):
-            return (replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),)
+            polls = any(isinstance(inner, Poll) for inner in stmt.body) and not early_exit(
+                stmt.body
+            )
+            return (
+                stmt if polls else replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),
+            )
         if not isinstance(stmt, Loop) or (constant_length(stmt) or _SHORT + 1) <= _SHORT:
             return (stmt,)
         if _is_bounded_by_memory(stmt):
-            return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ZERO), stmt.span), stmt
+            return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ONE), stmt.span), stmt
         return _in_strips(stmt)
 
     return replace(function, body=map_statements(function.body, change))

@@ -7,13 +7,14 @@ this way the order of additions is part of the program.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from offloom.analysis.reductions import combine, identity
+from offloom.analysis.reductions import combine, identity, type_of
 from offloom.ir import make
-from offloom.ir.make import ONE, ZERO, const
+from offloom.ir.make import ZERO, const
 from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
@@ -22,7 +23,6 @@ from offloom.ir.nodes import (
     Check,
     Expr,
     Function,
-    If,
     Let,
     Load,
     Loop,
@@ -32,29 +32,99 @@ from offloom.ir.nodes import (
     Store,
     Var,
 )
-from offloom.ir.traverse import clone, map_statements, nodes_in, rewrite_body, walk
+from offloom.ir.traverse import (
+    assigned_in,
+    bodies,
+    clone,
+    has_loop,
+    map_bodies,
+    map_statements,
+    nodes_in,
+    rewrite_body,
+    substitute,
+    walk,
+)
 from offloom.ir.types import F32, INDEX, ScalarType
 from offloom.lower.arithmetic import fuse_multiply_add
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
+from offloom.transform.jam import jam
 
 _ROUNDS_PER_BLOCK = 32
 """How many terms a lane adds up before the lanes are combined. It bounds the rounding error."""
-_SHORTEST_IN_LANES = 12
+_JAMMED_VECTORS = 4
+_FEWEST_LIGHT = 16
 _LIGHT_BODY = 10
 """In cycles. Up to here the latency of an addition shows, so several vectors are kept in flight."""
 
 
 def lower_vectors(function: Function, planner: Planner) -> Function:
-    def change(stmt: Stmt) -> Iterable[Stmt]:
-        if not (isinstance(stmt, Loop) and stmt.vector):
-            return (stmt,)
-        before, loop, after = _defer_checks(stmt)
-        if any(target.type.is_float for target, _ in loop.reductions):  # type: ignore[union-attr]
-            return (*before, *_Lanes(loop, planner, function.out_of_memory).statements(), *after)
-        return (*before, loop, *after)
+    def lowered(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in body:
+            if not (isinstance(stmt, Loop) and stmt.vector):
+                result.append(map_bodies(stmt, lowered))
+            elif has_loop(stmt.body):
+                result += lowered(_across_iterations(stmt, planner, function.out_of_memory))
+            else:
+                before, loop, after = _defer_checks(stmt)
+                in_floats = any(type_of(target).is_float for target, _ in loop.reductions)
+                lanes = (
+                    _Lanes(loop, planner, function.out_of_memory).statements()
+                    if in_floats
+                    else (loop,)
+                )
+                result += (*before, *lanes, *after)
+        return tuple(result)
 
-    return replace(function, body=map_statements(function.body, change))
+    return replace(function, body=lowered(function.body))
+
+
+def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body:
+    """Whole strips of an outer loop run in step; what is left over runs as it was."""
+    span = loop.span
+    carried = [v.type for v in assigned_in(loop.body) if isinstance(v, Var) and v.type.is_float]
+    lanes = planner.cpu.vector_bytes * 8 // max((type.bits for type in carried), default=64)
+    width = lanes * (_JAMMED_VECTORS if len(carried) <= 3 else _JAMMED_VECTORS // 2)
+    start, stop, strips, strip = (Var(name, INDEX) for name in ("start", "stop", "strips", "strip"))
+    (twin,) = clone((loop,))
+    assert isinstance(twin, Loop)
+    before, twin, after = _defer_checks(twin)
+    body = map_statements((*before, *twin.body, *after), lambda s: [_with_fused_sums(s, planner)])
+    for target, operator in loop.reductions:
+        # Each lane reduces its own terms, and they are combined in order at the end.
+        assert isinstance(target, Var)
+        own = Var(target.name, target.type, mutable=True)
+        total = Assign(target, combine(operator, target, own), span)
+        body = (
+            Let(own, identity(operator, own.type), span),
+            *substitute(body, {target: own}),
+            total,
+        )
+    twin = replace(twin, body=body, reductions=loop.reductions)
+    whole = make.op("max", make.sub(stop, start), ZERO)
+    jammed = jam(twin, make.add(start, make.mul(strip, const(width))), width, out_of_memory)
+    rest = make.add(start, make.mul(strips, const(width)))
+    return (
+        Let(start, loop.start, span),
+        Let(stop, loop.stop, span),
+        Let(strips, make.op("floordiv", whole, const(width)), span),
+        Loop(strip, ZERO, strips, jammed, span),
+        replace(loop, start=rest, stop=stop, vector=False),
+    )
+
+
+def _with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
+    """The terms of a reduction may be added by fused multiply-adds."""
+    if not (isinstance(stmt, Loop) and planner.cpu.has_fma) or planner.options.exact:
+        return stmt
+    sums = {target for target, operator in stmt.reductions if operator == "add"}
+
+    def rule(node: Any) -> Any:
+        is_update = type(node) is Op and not sums.isdisjoint(node.args)
+        return fuse_multiply_add(node) if is_update else node
+
+    return replace(stmt, body=rewrite_body(stmt.body, rule)) if sums else stmt
 
 
 def _defer_checks(loop: Loop) -> tuple[Body, Loop, Body]:
@@ -83,10 +153,18 @@ def _defer_checks(loop: Loop) -> tuple[Body, Loop, Body]:
     return (Let(failed, none, loop.span),), changed, tuple(tests)
 
 
+def _without_precision(node: Any) -> Any:
+    return make.add(*node.args) if type(node) is Op and node.name == "accumulate" else node
+
+
 class _Lanes:
+    """Blocks of whole vectors, each with accumulators of its own, and then the rest in order."""
+
     def __init__(self, loop: Loop, planner: Planner, out_of_memory: int) -> None:
         self.loop, self.span, self.out_of_memory = loop, loop.span, out_of_memory
-        self.fma = planner.cpu.has_fma and not planner.options.exact
+        plain = replace(loop, body=rewrite_body(loop.body, _without_precision))
+        self.plain = plain.body
+        (self.fused,) = bodies(_with_fused_sums(plain, planner))
         self.targets = {t: operator for t, operator in loop.reductions if isinstance(t, Var)}
         self.precise = {
             stmt.variable
@@ -95,130 +173,110 @@ class _Lanes:
             and isinstance(stmt.value, Op)
             and stmt.value.name == "accumulate"
         }
-        self.light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY
         bits = min(target.type.bits for target in self.targets if target.type.is_float)
         self.vector = planner.cpu.vector_bytes * 8 // bits
-        self.width = self.vector * (4 if len(self.targets) <= 2 or not self.light else 2)
+        light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY and len(self.targets) <= 2
+        self.width = self.vector * (4 if light else 1)
         shape = (const(self.width),)
         self.lanes = {
             t: ArrayVar(t.name, make.dense_type(t.type, shape, "private")) for t in self.targets
         }
 
-    def _loop(self, count: Expr, body_at: Any, vector: bool = True) -> Loop:
-        index = Var("lane" if vector else "i", INDEX)
-        return Loop(
-            index, ZERO, count, tuple(body_at(index)), self.span, parallel=vector, vector=vector
-        )
-
-    def _let(self, name: str, value: Expr) -> tuple[Var, Let]:
-        return (variable := Var(name, value.type)), Let(variable, value, self.span)
-
-    def _round(self, first: Expr, count: Expr) -> Loop:
-        """One iteration in each of the first `count` lanes."""
-
-        def body(lane: Var) -> Body:
-            places = {target: Load(lanes, (lane,)) for target, lanes in self.lanes.items()}
-            copy = clone(self.loop.body, places | {self.loop.index: make.add(first, lane)})
-            return map_statements(copy, self._plain_update)
-
-        return self._loop(count, body)
-
-    def _plain_update(self, stmt: Stmt) -> Iterable[Stmt]:
-        if not (
-            isinstance(stmt, Store)
-            and stmt.array in self.lanes.values()
-            and isinstance(stmt.value, Op)
-        ):
-            return (stmt,)
-        value: Expr = stmt.value
-        if stmt.value.name == "accumulate":
-            value = make.add(*stmt.value.args)
-        if self.fma and isinstance(value, Op) and Load(stmt.array, stmt.indices) in value.args:
-            value = fuse_multiply_add(value)
-        return (replace(stmt, value=value),)
-
-    def _total(self, target: Var) -> Iterable[Stmt]:
-        lanes, operator = self.lanes[target], self.targets[target]
-
-        def tree(places: list[Expr]) -> Expr:
-            if len(places) == 1:
-                return Load(lanes, (places[0],))
-            return combine(operator, tree(places[::2]), tree(places[1::2]))
-
-        def halve(half: int) -> Loop:
-            def body(lane: Var) -> Body:
-                return (
-                    Store(lanes, (lane,), tree([lane, make.add(lane, const(half))]), self.span),
-                )
-
-            return self._loop(const(half), body)
-
-        half = self.width // 2
-        while half >= 2:
-            yield halve(half)
-            half //= 2
-        total, let = self._let("total", tree([ZERO, ONE]))
-        name = "accumulate" if target in self.precise else operator
-        yield from (let, Assign(target, combine(name, target, total), self.span))
-
-    def _block(self, first: Expr, count: Expr) -> Iterable[Stmt]:
-        width = const(self.width)
-        for target, lanes in self.lanes.items():
-            start = identity(self.targets[target], target.type)
-            yield Let(lanes, Alloc((width,), False, self.out_of_memory), self.span)
-            yield self._loop(width, lambda lane: [Store(lanes, (lane,), start, self.span)])  # noqa: B023
-        shift = const(self.width.bit_length() - 1)
-        if self.light:
-            rounds, let = self._let("rounds", make.op("shr", count, shift))
-            yield let
-            yield self._loop(
-                rounds, lambda n: [self._round(make.add(first, make.mul(n, width)), width)], False
-            )
-            done = make.mul(rounds, width)
-            yield self._round(make.add(first, done), make.sub(count, done))
-        else:
-
-            def partial_round(number: Var) -> Body:
-                done = make.mul(number, width)
-                return (
-                    self._round(
-                        make.add(first, done), make.op("min", make.sub(count, done), width)
-                    ),
-                )
-
-            yield self._loop(
-                make.op("shr", make.add(count, const(self.width - 1)), shift), partial_round, False
-            )
-        for target in self.targets:
-            yield from self._total(target)
-
     def statements(self) -> Body:
-        loop, size = self.loop, self.width * _ROUNDS_PER_BLOCK
-        start, let_start = self._let("first", loop.start)
-        trips, let_trips = self._let("trips", make.sub(loop.stop, start))
+        loop, size, span = self.loop, self.width * _ROUNDS_PER_BLOCK, self.span
+        start, stop, whole, count = (
+            Var(name, INDEX) for name in ("start", "stop", "whole", "count")
+        )
 
         def block(number: Var) -> Body:
             done = make.mul(number, const(size))
-            count, let = self._let("count", make.op("min", make.sub(trips, done), const(size)))
-            return (let, *self._block(make.add(start, done), count))
+            length = make.op("min", make.sub(whole, done), const(size))
+            return Let(count, length, span), *self._block(make.add(start, done), count)
 
-        count = make.add(make.op("shr", make.sub(trips, ONE), const(size.bit_length() - 1)), ONE)
-        blocks = self._loop(count, block, False)
-        if not self.light:
-            return let_start, let_trips, blocks
-        short = make.less(trips, const(_SHORTEST_IN_LANES))
-        return let_start, let_trips, If(short, self._in_order(), (blocks,), self.span)
-
-    def _in_order(self) -> Body:
-        """A short loop, in which a precise sum needs to be precise only in its total."""
-        own = {t: Var(t.name, t.type, mutable=True) for t in self.targets if t in self.precise}
-        plain = replace(self.loop, vector=False, parallel=False, reductions=())
-        loop = rewrite_body(
-            clone((plain,), own),
-            lambda n: make.add(*n.args) if type(n) is Op and n.name == "accumulate" else n,
+        trips = make.op("max", make.sub(stop, start), ZERO)
+        # Combining the lanes costs as much as a light body does in a dozen iterations.
+        worthwhile = make.at_most(const(_FEWEST_LIGHT if self.width > self.vector else 0), trips)
+        blocks = make.op("floordiv", make.add(whole, const(size - 1)), const(size))
+        return (
+            Let(start, loop.start, span),
+            Let(stop, loop.stop, span),
+            Let(
+                whole,
+                make.select(worthwhile, make.op("and", trips, const(-self.vector)), ZERO),
+                span,
+            ),
+            self._loop(blocks, block),
+            *self._in_order(make.add(start, whole), stop),
         )
+
+    def _loop(
+        self, count: Expr, body_at: Callable[[Var], Iterable[Stmt]], vector: bool = False
+    ) -> Loop:
+        index = Var("lane" if vector else "i", INDEX)
+        return Loop(index, ZERO, count, tuple(body_at(index)), self.span, False, vector, (), vector)
+
+    def _rounds(self, first: Expr, count: Expr, width: int) -> Loop:
+        """`count` times, one iteration in each of the first `width` lanes."""
+
+        def round(number: Var, lane: Var) -> Body:
+            places: dict[Any, Expr] = {t: Load(lanes, (lane,)) for t, lanes in self.lanes.items()}
+            places[self.loop.index] = make.add(
+                make.add(first, make.mul(number, const(width))), lane
+            )
+            return clone(self.fused, places)
+
+        return self._loop(count, lambda n: [self._loop(const(width), partial(round, n), True)])
+
+    def _set_lanes(self, width: int, value: Callable[[Var, Var], Expr]) -> Loop:
+        def body(lane: Var) -> Iterable[Stmt]:
+            return (
+                Store(lanes, (lane,), value(t, lane), self.span) for t, lanes in self.lanes.items()
+            )
+
+        return self._loop(const(width), body, True)
+
+    def _tree(self, target: Var, places: Sequence[Expr]) -> Expr:
+        if len(places) == 1:
+            return Load(self.lanes[target], (places[0],))
+        halves = (self._tree(target, places[side::2]) for side in (0, 1))
+        return combine(self.targets[target], *halves)
+
+    def _fold(self, width: int, pieces: int) -> Loop:
+        """Combines that many runs of `width` lanes into the first."""
+        offsets = [const(piece * width) for piece in range(pieces)]
+        return self._set_lanes(
+            width, lambda t, lane: self._tree(t, [make.add(lane, o) for o in offsets])
+        )
+
+    def _block(self, first: Expr, count: Expr) -> Iterable[Stmt]:
+        width, vector = const(self.width), self.vector
+        for lanes in self.lanes.values():
+            yield Let(lanes, Alloc((width,), False, self.out_of_memory), self.span)
+        yield self._set_lanes(self.width, lambda t, _: identity(self.targets[t], t.type))
+        yield self._rounds(first, make.op("floordiv", count, width), self.width)
+        if self.width > vector:
+            yield self._fold(vector, self.width // vector)
+            left = make.op("mod", count, width)
+            rest = make.add(first, make.sub(count, left))
+            yield self._rounds(rest, make.op("floordiv", left, const(vector)), vector)
+        while vector > 2:
+            vector //= 2
+            yield self._fold(vector, 2)
+        for target in self.targets:
+            total = Var("total", target.type)
+            yield Let(total, self._tree(target, [const(lane) for lane in range(vector)]), self.span)
+            yield self._add(target, total)
+
+    def _add(self, target: Var, total: Var) -> Stmt:
+        name = "accumulate" if target in self.precise else self.targets[target]
+        return Assign(target, combine(name, target, total), self.span)
+
+    def _in_order(self, start: Expr, stop: Expr) -> Body:
+        """So few terms need to be precise only in their total."""
+        own = {t: Var(t.name, t.type, mutable=True) for t in self.targets if t in self.precise}
+        loop = Loop(self.loop.index, start, stop, self.plain, self.span)
         return (
             *(Let(part, identity("add", part.type), self.span) for part in own.values()),
-            *loop,
-            *(Assign(t, make.op("accumulate", t, part), self.span) for t, part in own.items()),
+            *clone((loop,), own),
+            *(self._add(target, part) for target, part in own.items()),
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from offloom.analysis.accesses import Access, accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
@@ -36,6 +37,9 @@ from offloom.ir.types import F64, INDEX
 THREAD_WORK = 12_000
 """The least work that is worth sharing among threads."""
 
+STRIDED_ACCESS = 8
+"""How much more an access costs when it does not walk along memory."""
+
 _UNKNOWN_TRIPS = 24
 _VECTOR_GAIN = 4
 _OPERATORS = (
@@ -59,6 +63,27 @@ def own_cost(stmt: Stmt) -> float:
     return total
 
 
+def _is_adjacent(access: Access, index: Var) -> bool | None:
+    """Whether successive values of the index reach neighbouring elements; None if the same one."""
+    moving = [axis for axis, at in enumerate(access.indices) if index in variables(at)]
+    if not moving:
+        return None
+    rest = access.indices[moving[0] + 1 :]
+    return all(isinstance(at, Const) for at in rest) and (
+        not rest or access.array.type.strides[moving[0]] is not None
+    )
+
+
+def access_cost(body: Body, index: Var) -> int:
+    """Of the body's accesses, if this were the innermost loop's index."""
+    prices = {None: 0, True: 1, False: STRIDED_ACCESS}
+    return sum(prices[_is_adjacent(a, index)] * (1 + a.writes) for a in accesses_in(body))
+
+
+def walks_along(body: Body, index: Var) -> bool:
+    return all(_is_adjacent(access, index) is not False for access in accesses_in(body))
+
+
 class Work(NamedTuple):
     cycles: Expr
     """A float, which can be evaluated before the loop."""
@@ -78,7 +103,7 @@ def work_of(loop: Loop) -> Work:
         usable = is_stable(found) and inner.isdisjoint(parts) and len(parts) <= _LARGEST_BOUND
         return found if usable else None
 
-    def of_loop(stmt: Loop) -> Expr:
+    def of_loop(stmt: Loop, share: float) -> Expr:
         start, stop = outside(stmt.start), outside(stmt.stop)
         if stmt is loop:
             start, stop = stmt.start, stmt.stop
@@ -89,7 +114,7 @@ def work_of(loop: Loop) -> Work:
             trips = make.op("max", make.sub(stop, start), make.ZERO)
             values[stmt.index] = make.add(start, make.op("shr", trips, make.ONE))
         return _times(
-            make.cast(trips, F64), of_body(stmt.body, 1 / _VECTOR_GAIN if stmt.vector else 1)
+            make.cast(trips, F64), of_body(stmt.body, 1 / _VECTOR_GAIN if stmt.vector else share)
         )
 
     def of_body(body: Body, share: float) -> Expr:
@@ -104,10 +129,10 @@ def work_of(loop: Loop) -> Work:
                 if not stmt.variable.mutable and (known := outside(stmt.value)) is not None:  # type: ignore[arg-type]
                     values[stmt.variable] = known
             elif isinstance(stmt, Loop):
-                loops.append(of_loop(stmt))
+                loops.append(of_loop(stmt, share))
             elif isinstance(stmt, Repeat):
                 uneven.append(stmt)
-                loops.append(_times(make.const(_UNKNOWN_TRIPS, F64), of_body(stmt.body, 1)))
+                loops.append(_times(make.const(_UNKNOWN_TRIPS, F64), of_body(stmt.body, share)))
             else:
                 parts = [of_body(arm, share / len(bodies(stmt))) for arm in bodies(stmt)]
                 if isinstance(stmt, If) and not all(isinstance(part, Const) for part in parts):
@@ -120,7 +145,7 @@ def work_of(loop: Loop) -> Work:
             total = make.add(total, part)
         return total
 
-    cycles = of_loop(loop)
+    cycles = of_loop(loop, 1)
     return Work(cycles, not uneven)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from offloom.analysis.accesses import accesses_in
-from offloom.analysis.aliasing import Aliases
+from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reductions_if_parallel
-from offloom.ir.nodes import Body, Check, Const, Function, Loop, Stmt, Var
+from offloom.ir.nodes import Block, Body, Check, Function, Loop, Repeat, Stmt
 from offloom.ir.traverse import (
     assigned_in,
     bodies,
@@ -19,9 +19,10 @@ from offloom.ir.traverse import (
     map_bodies,
     map_statements,
     nodes_in,
-    variables,
+    used_in,
     walk,
 )
+from offloom.plan.costs import STRIDED_ACCESS, access_cost
 from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Refusal
@@ -30,8 +31,10 @@ from offloom.transform.flatten import flatten
 from offloom.transform.fuse import can_precede, fuse
 from offloom.transform.integer_sums import defer_sum_checks
 from offloom.transform.interchange import inner_loop, interchange
+from offloom.transform.invariants import hoist_invariant_checks, hoist_invariant_loads, unless_empty
 from offloom.transform.last_values import sink_last_values
 from offloom.transform.promote import promote
+from offloom.transform.recurrences import forward_stores
 from offloom.transform.unroll import constant_length, unroll
 from offloom.transform.versioning import version
 
@@ -41,8 +44,9 @@ _LARGEST_FUSED = 1500
 _LARGEST_VERSIONED = 600
 
 _MOST_COPIES = 8
-_STRIDED_ACCESS = 8
-"""How much more an access costs when it does not walk along memory."""
+_CANDIDATES = 4
+_FARTHEST_FUSED = 100
+"""A loop may join one of the last few, within this many statements."""
 
 
 def unroll_short_loops(function: Function, planner: Planner) -> Function:
@@ -75,11 +79,18 @@ def expose_reductions(function: Function, planner: Planner) -> Function:
 def hoist_checks(function: Function, planner: Planner) -> Function:
     facts = Facts.at_entry(function)
 
+    aliases = Aliases(function)
+
+    def is_checked(loop: Loop) -> bool:
+        return any(isinstance(stmt, Check) and not stmt.deferrable for stmt in walk(loop.body))
+
     def change(loop: Loop) -> Iterable[Stmt]:
-        checked = any(isinstance(stmt, Check) and not stmt.deferrable for stmt in walk(loop.body))
-        if not checked or has_loop(loop.body) or len(nodes_in(loop.body)) > _LARGEST_VERSIONED:
+        if has_loop(loop.body) or not is_checked(loop):
             return (loop,)
-        return (version(loop, facts) or loop,)
+        hoisted, loop = hoist_invariant_checks(loop, aliases)
+        small = len(nodes_in(loop.body)) <= _LARGEST_VERSIONED
+        rest = (version(loop, facts) if small and is_checked(loop) else None) or loop
+        return (unless_empty(loop, [*hoisted, rest]) if hoisted else rest,)
 
     return replace(function, body=map_loops(function.body, facts, change))
 
@@ -106,8 +117,13 @@ def find_parallel_loops(function: Function, planner: Planner) -> Function:
 def fuse_loops(function: Function, planner: Planner) -> Function:
     facts, aliases = Facts.at_entry(function), Aliases(function)
 
-    def fused_with(last: Loop, between: list[Stmt], loop: Loop) -> Loop | None:
-        if not (last.parallel and loop.parallel and can_precede(between, last, aliases)):
+    def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Loop | None:
+        if not (
+            isinstance(last, Loop) and isinstance(loop, Loop) and last.parallel and loop.parallel
+        ):
+            return None
+        feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
+        if not (feeds and can_precede(between, last, aliases)):
             return None
         if len(nodes_in([last, loop])) > _LARGEST_FUSED and not _is_copy(loop):
             return None
@@ -120,13 +136,18 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
-        last: tuple[int, Loop] | None = None
         for stmt in in_order(body, facts):
-            if isinstance(stmt, Loop):
-                if last and (fused := fused_with(last[1], result[last[0] + 1 :], stmt)):
-                    del result[last[0]]
+            recent = range(len(result) - 1, max(len(result) - _FARTHEST_FUSED, 0) - 1, -1)
+            loops = (
+                [at for at in recent if isinstance(result[at], Loop)]
+                if isinstance(stmt, Loop)
+                else []
+            )
+            for at in loops[:_CANDIDATES]:
+                if fused := fused_with(result[at], result[at + 1 :], stmt, adjacent=at == loops[0]):
+                    del result[at]
                     stmt = fused
-                last = len(result), stmt
+                    break
             result.append(stmt)
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
@@ -154,20 +175,6 @@ def contract_temporaries(function: Function, planner: Planner) -> Function:
     )
 
 
-def _access_cost(body: Body, index: Var) -> int:
-    """Of the body's accesses, if this were the innermost loop's index."""
-    total = 0
-    for access in accesses_in(body):
-        moving = [axis for axis, at in enumerate(access.indices) if index in variables(at)]
-        if moving:
-            rest = access.indices[moving[0] + 1 :]
-            along = all(isinstance(at, Const) for at in rest) and (
-                not rest or access.array.type.strides[moving[0]] is not None
-            )
-            total += (1 if along else _STRIDED_ACCESS) * (1 + access.writes)
-    return total
-
-
 def order_loops(function: Function, planner: Planner) -> Function:
     """Sinks the loop that walks along memory to the inside of its nest."""
     facts, aliases = Facts.at_entry(function), Aliases(function)
@@ -179,10 +186,10 @@ def order_loops(function: Function, planner: Planner) -> Function:
         innermost = inner
         while deeper := inner_loop(innermost):
             innermost = deeper
-        own = _access_cost(innermost.body, loop.index)
+        own = access_cost(innermost.body, loop.index)
         if has_loop(innermost.body) or not own:
             return (loop,)
-        if own + _STRIDED_ACCESS // 2 > _access_cost(innermost.body, innermost.index):
+        if own + STRIDED_ACCESS // 2 > access_cost(innermost.body, innermost.index):
             return (loop,)
         swapped = interchange(loop, facts, aliases, planner.options.exact)
         if isinstance(swapped, Refusal):
@@ -205,6 +212,32 @@ def promote_elements(function: Function, planner: Planner) -> Function:
         return (loop,) if is_done else promote(loop, facts, aliases)
 
     return replace(function, body=map_loops(function.body, facts, change))
+
+
+def keep_in_registers(function: Function, planner: Planner) -> Function:
+    """What the C compiler cannot do itself, since it does not know which arrays overlap."""
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def visit(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in in_order(body, facts):
+            loops = sum(isinstance(inner, Loop | Repeat) for inner in walk([stmt]))
+            if (
+                not isinstance(stmt, Loop | Block)
+                or loops != 1
+                or (isinstance(stmt, Block) and len(stmt.body) > 1)
+            ):
+                result.append(descend(stmt, facts, visit) if loops else stmt)
+                continue
+            *lets, rest = hoist_invariant_loads(stmt, facts, aliases)
+            result += lets
+            if isinstance(rest, Loop) and not rest.parallel:
+                result += forward_stores(rest, facts, aliases)
+            else:
+                result.append(rest)
+        return tuple(result)
+
+    return replace(function, body=visit(function.body))
 
 
 def flatten_nests(function: Function, planner: Planner) -> Function:

@@ -23,7 +23,7 @@ _OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum"}
 def parts_for(loop: Loop, planner: Planner) -> Expr | None:
     """How many parts to cut the loop into; None if it never runs on threads."""
     if not loop.parallel:
-        planner.remark(loop.span, "serial", planner.obstacles.get(loop.span, "its order matters"))
+        planner.remark(loop.span, "serial", planner.obstacle_of(loop))
         return None
     copied = [target for target, _ in loop.reductions if isinstance(target, ArrayVar)]
     if copied and has_loop(loop.body) and not _walks_over_data(loop):

@@ -5,6 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Aliases
+from offloom.analysis.context import map_loops
+from offloom.analysis.facts import Facts
+from offloom.analysis.parallelism import reads_only_ahead
 from offloom.analysis.reductions import ORDERED
 from offloom.ir.nodes import (
     ArrayVar,
@@ -16,30 +21,69 @@ from offloom.ir.nodes import (
     Let,
     Loop,
     Op,
+    Repeat,
     Stmt,
     Store,
 )
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
-from offloom.ir.traverse import has_loop, map_statements, nodes, operands, walk
+from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, variables, walk
 from offloom.ir.types import F32, WIDE
+from offloom.plan.costs import walks_along
 from offloom.plan.planner import Planner
 from offloom.support.remarks import quoted
 from offloom.target.cpu import Cpu
+from offloom.transform.jam import can_jam, differing
+
+_LARGEST_JAMMED = 500
+"""In expression nodes."""
 
 
 def choose_vector_loops(function: Function, planner: Planner) -> Function:
-    def change(stmt: Stmt) -> Iterable[Stmt]:
-        if isinstance(stmt, Loop) and stmt.parallel and not has_loop(stmt.body):
-            if obstacle := _obstacle(stmt, planner.cpu):
-                planner.remark(stmt.span, "scalar", obstacle)
-            else:
-                planner.remark(
-                    stmt.span, "vector", f"SIMD, {planner.cpu.vector_bytes} bytes at a time"
-                )
-                return (replace(stmt, vector=True),)
-        return (stmt,)
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+    width = f"{planner.cpu.vector_bytes} bytes at a time"
 
-    return replace(function, body=map_statements(function.body, change))
+    def change(loop: Loop) -> Iterable[Stmt]:
+        if has_loop(loop.body):
+            if not _gains_from_jamming(loop) or _unvectorised_operator(loop, planner.cpu):
+                return (loop,)
+            planner.remark(loop.span, "vector", f"SIMD across this loop's iterations, {width}")
+        elif not loop.parallel and not reads_only_ahead(loop, facts, aliases):
+            planner.remark(loop.span, "serial", planner.obstacle_of(loop))
+            return (loop,)
+        elif obstacle := _obstacle(loop, planner.cpu):
+            planner.remark(loop.span, "scalar", obstacle)
+            return (loop,)
+        else:
+            planner.remark(loop.span, "vector", f"SIMD, {width}")
+        return (replace(loop, vector=True),)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def _gains_from_jamming(loop: Loop) -> bool:
+    """Whether its iterations walk along memory side by side, and its inner loops do worse."""
+    inner = [stmt for stmt in walk(loop.body) if isinstance(stmt, Loop | Repeat)]
+    if not loop.parallel or any(
+        isinstance(s, Loop) and s.vector and has_loop(s.body) for s in inner
+    ):
+        return False
+    parts = nodes_in(loop.body)
+    if len(parts) > _LARGEST_JAMMED or any(
+        isinstance(p, Op) and p.name == "accumulate" for p in parts
+    ):
+        return False
+    innermost = [stmt for stmt in inner if not has_loop(stmt.body)]
+    if all(
+        isinstance(s, Loop) and s.vector and not s.reductions and walks_along(s.body, s.index)
+        for s in innermost
+    ):
+        return False
+    own = differing(loop) - {loop.index}
+    for stmt in innermost:
+        subscripts = (index for access in accesses_in(stmt.body) for index in access.indices)
+        if not walks_along(stmt.body, loop.index) or own.intersection(variables(*subscripts)):
+            return False
+    return can_jam(loop)
 
 
 def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
@@ -60,6 +104,11 @@ def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
                 return (
                     f"{quoted(stmt.span)} must keep the first of 0.0 and -0.0; np.maximum need not"
                 )
+    return _unvectorised_operator(loop, cpu)
+
+
+def _unvectorised_operator(loop: Loop, cpu: Cpu) -> str | None:
+    for stmt in walk(loop.body):
         for node in nodes(*operands(stmt)):
             if isinstance(node, Op) and not _has_vector_form(node, cpu):
                 return f"{quoted(stmt.span)} uses {node.name}, which has no vector form here"

@@ -29,11 +29,21 @@ KERNEL_FLAGS = [
 FAMILY_FLAGS = {
     "gcc": [
         "-fpeel-loops",  # Keeps the accumulators of a reduction's lanes in registers.
-        "-fno-tree-sink",  # A call sunk into one arm of a selection cannot be vectorised.
-        *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),  # Nor can sincos.
+        "--param=max-completely-peel-times=4",  # Peeling the remainders too only costs time.
+        "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
     ],
     "clang": ["-Wno-pass-failed"],
 }
+
+VECTOR_MATH_FLAGS = [
+    # These passes put calls into branches, or join sin and cos, and then gcc vectorises neither.
+    *("-fno-tree-sink", "-fno-thread-jumps", "-fno-tree-pre"),
+    *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
+]
+"""For sources that declare vector functions. Other code is better off without them."""
+
+if platform.machine() == "x86_64":
+    FAMILY_FLAGS["gcc"].append("-mno-stv")  # Scalar minima in vector registers have long latencies.
 
 MACHINE_FLAGS = {
     "x86_64": ["-march=native", "-mprefer-vector-width=512"],
@@ -135,6 +145,8 @@ def build_kernel(toolchain: Toolchain, source: str, output: str) -> bytes:
         "-",
         "-lm",
     ]
+    if "simd(" in source:
+        arguments = [*VECTOR_MATH_FLAGS, *arguments]
     return Build(toolchain, arguments, output).finish(source)
 
 

@@ -6,6 +6,7 @@ checked against live objects without importing the compiler.
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
 from offloom.support.span import Span
@@ -202,6 +203,16 @@ class Manifest(NamedTuple):
 class Options(NamedTuple):
     exact: bool = False
     fma: bool = False
+
+
+class Speculation(IntEnum):
+    """What code may assume of the arguments that it is compiled for, behind guards."""
+
+    NONE = 0
+    RELATIONS = 1
+    """That shapes agree, and that indices are in range."""
+    EXTENTS = 2
+    """Also that short rows keep their length."""
 
 
 LARGEST_EXTENT = 2**56

@@ -12,22 +12,39 @@ from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Check, Let, Load, Loop, Stmt
+from offloom.ir.nodes import ArrayVar, Body, Check, Let, Load, Loop, Return, Stmt, Var, Variable
 from offloom.ir.traverse import assigned_in, nodes, operands, substitute, used_in, walk
 from offloom.support.remarks import Refusal
 
 
 def can_precede(between: Sequence[Stmt], loop: Loop, aliases: Aliases) -> bool:
     """Whether statements that follow the loop can run before it instead."""
-    if not all(isinstance(stmt, Let | Check) for stmt in between):
+    if not all(
+        isinstance(stmt, Let | Check) or (isinstance(stmt, Loop) and stmt.parallel)
+        for stmt in between
+    ):
         return False
-    parts = nodes(*(operand for stmt in between for operand in operands(stmt)))
-    read = {part.array for part in parts if isinstance(part, Load)}
-    shown = (value for stmt in between if isinstance(stmt, Check) for value in stmt.values)
-    read.update(value for value in shown if isinstance(value, ArrayVar))
-    written = written_in(loop.body) if read else ()
-    overwritten = any(aliases.may_touch(array, other) for array in read for other in written)
-    return not overwritten and assigned_in(loop.body).isdisjoint(parts)
+    for changer, other in (((loop,), tuple(between)), (tuple(between), (loop,))):
+        written, assigned = written_in(changer), assigned_in(changer)
+        if not (written or assigned):
+            continue
+        used = _read_or_written(other)
+        arrays = [variable for variable in used if isinstance(variable, ArrayVar)]
+        if assigned & used or any(aliases.may_touch(a, b) for a in arrays for b in written):
+            return False
+    return True
+
+
+def _read_or_written(body: Body) -> set[Variable]:
+    """Scalars, and the arrays whose elements are used."""
+    found: set[Variable] = assigned_in(body) | written_in(body)
+    for stmt in walk(body):
+        for part in nodes(*operands(stmt)):
+            if isinstance(part, Load | Var):
+                found.add(part.array if isinstance(part, Load) else part)
+            elif isinstance(part, ArrayVar) and (part.mutable or isinstance(stmt, Check | Return)):
+                found.add(part)
+    return found
 
 
 def fuse(first: Loop, second: Loop, facts: Facts, aliases: Aliases) -> Loop | Refusal:

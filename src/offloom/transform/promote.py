@@ -7,14 +7,12 @@ from itertools import takewhile
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
-from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
     Body,
     Call,
     Check,
-    If,
     Let,
     Load,
     Loop,
@@ -24,6 +22,7 @@ from offloom.ir.nodes import (
     Var,
 )
 from offloom.ir.traverse import early_exit, is_stable, substitute, variables, walk
+from offloom.transform.invariants import unless_empty
 
 
 def promote(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
@@ -75,4 +74,4 @@ def promote(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
             for place, variable in held.items()
         ),
     )
-    return (If(make.less(loop.start, loop.stop), body, (), loop.span),)
+    return (unless_empty(loop, body),)

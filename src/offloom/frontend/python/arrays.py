@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import Any
 
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.mixtures import cast
@@ -81,7 +82,7 @@ def allocate(
 
 
 def _introduce(ctx: Context, type: ArrayType, source: Alloc | View) -> ArrayVar:
-    base = ctx.array(type, source)
+    base = ctx.array(type, source, ctx.target_name)
     for axis, extent in enumerate(source.shape):
         ctx.oracle.define(Extent(base, axis), extent)
     return base
@@ -189,7 +190,15 @@ def uniform(value: Scalar, shape: Shape) -> Lazy:
 def converted(source: Arraylike, dtype: str) -> Arraylike:
     if source.dtype == dtype:
         return source
-    return Lazy(dtype, source.shape, source.ranks, lambda at: cast(element(source, at), dtype))
+    operands: list[Any] = [source]
+    return Lazy(
+        dtype,
+        source.shape,
+        source.ranks,
+        lambda at: cast(element(operands[0], at), dtype),
+        operands,
+        True,
+    )
 
 
 def row(array: Array, index: Expr) -> Array:
@@ -320,6 +329,10 @@ def stretch(ctx: Context, source: Arraylike, shape: Shape) -> Arraylike:
             steps.append(ctx.freeze(make.cast(make.op("ne", own, ONE), INDEX)))
     if not added and all(step == ONE for step in steps):
         return replace(source, shape=shape)
+    if isinstance(source, Lazy) and source.only_converts:
+        (operand,) = source.operands
+        assert not isinstance(operand, Scalar)
+        return converted(stretch(ctx, operand, shape), source.dtype)
     # Stored first, or each element would be computed many times.
     array = stored(ctx, source)
     axes = tuple(

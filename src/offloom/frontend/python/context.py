@@ -69,6 +69,8 @@ class Context(Builder):
         super().__init__(oracle)
         self.options = options
         self.memory = memory
+        self.target_name = "array"
+        """A name for the arrays that the current statement makes."""
         self.path = -1
         """Identifies the chain of calls and unrolled iterations that led here."""
         self.variables: dict[Cell, Value] = {}

@@ -32,7 +32,7 @@ from offloom.frontend.python.values import (
     part_type,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Var, Variable
+from offloom.ir.nodes import ArrayVar, Extent, Var, Variable
 from offloom.ir.types import ArrayType
 from offloom.support.boundary import (
     ArrayKind,
@@ -42,16 +42,26 @@ from offloom.support.boundary import (
     NumberKind,
     Route,
     SequenceKind,
+    Speculation,
     Step,
 )
 from offloom.support.kinds import MISSING, follow, kind_of, passed_values, unwrap
 
 LONGEST_SEQUENCE = 1000
+LONGEST_FIXED_ROW = 8
+LARGE_ARRAY = 512
+"""In a call with so many elements, code is specialised for the length of short rows."""
 FIXED_MODULES = frozenset({"numpy", "math", "cmath", "builtins", "operator", "offloom"})
 
 
 class Inputs:
-    def __init__(self, ctx: Context, function: FunctionType, arguments: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        function: FunctionType,
+        arguments: Sequence[Any],
+        speculation: Speculation,
+    ) -> None:
         self.steps: list[Step] = []
         self.objects: list[Any] = []
         self.parameters: list[Variable] = []
@@ -60,6 +70,8 @@ class Inputs:
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx
+        large = any(isinstance(a, np.ndarray) and a.size >= LARGE_ARRAY for a in arguments)
+        self._fixes_rows = large and speculation is Speculation.EXTENTS
         self._roots = {"function": [function], "argument": arguments}
 
     def reach(self, route: Route, source: int, key: Any, fixed: bool = False) -> Value:
@@ -110,6 +122,15 @@ class Inputs:
             if getattr(self.steps[register].kind, "layout", "") == "overlapping":
                 found.add(frozenset({array}))
         return found
+
+    def confine_to_degenerate_arrays(self) -> None:
+        """Code for a nearly empty array has clamps that real data does not need, and declines it."""
+        for array, register in self.arrays.items() if self._ctx.oracle.was_refused else ():
+            kind, sample = self.steps[register].kind, self.objects[register]
+            if isinstance(kind, ArrayKind) and sample.ndim and sample.size <= 1:
+                axis = kind.order.index(int(np.argmin(sample.shape)))
+                self._ctx.oracle.expects(make.at_most(Extent(array, axis), make.ONE))
+                return
 
     def _value(self, register: int) -> Value:
         obj, step = self.objects[register], self.steps[register]
@@ -162,9 +183,22 @@ class Inputs:
         return Items(items, named)
 
     def _array(self, name: str, kind: ArrayKind, sample: tuple[int, ...]) -> Array:
-        base = ArrayVar(name, array_type(kind))
+        type, last = array_type(kind), len(sample) - 1
+        fixed = (
+            self._fixes_rows
+            and last > 0
+            and kind.layout == "dense"
+            and 0 < sample[-1] <= LONGEST_FIXED_ROW
+        )
+        if fixed:
+            row = sample[-1] * (1 + is_complex(kind.dtype))
+            type = replace(type, strides=(*type.strides[: last - 1], row, *type.strides[last:]))
+        base = ArrayVar(name, type)
         self._declare(base, sample)
-        shape = make.shape_of(base)[: len(kind.order)]
+        shape = make.shape_of(base)[: last + 1]
+        if fixed:
+            self._ctx.oracle.expects(make.equal(shape[-1], make.const(sample[-1])))
+            shape = (*shape[:-1], make.const(sample[-1]))
         return replace(arrays.whole(base, kind.dtype, shape, kind.order), writeable=kind.writeable)
 
     def _declare(self, parameter: Variable, sample: int | Sequence[int] | None) -> None:

@@ -27,7 +27,7 @@ from offloom.frontend.python.values import (
     real,
 )
 from offloom.ir import make
-from offloom.ir.nodes import Expr
+from offloom.ir.nodes import Expr, If
 from offloom.ir.types import BOOL, F64, INDEX, U64, ScalarType
 
 TOO_LARGE = "a Python int does not fit in 64 bits"
@@ -76,10 +76,14 @@ def to_int(ctx: Context, value: Scalar, rounding: str | None = None) -> Scalar:
     if number.type.is_float:
         number = ctx.share(make.op(rounding, number) if rounding else number)
         is_number = make.equal(number, number)
-        ctx.check(is_number, ValueError, "cannot convert float NaN to integer", deferrable=True)
         limit = make.const(2.0**63, number.type)
         in_range = make.within(number, make.const(-limit.value, number.type), limit)
-        ctx.check(in_range, OverflowError, TOO_LARGE, deferrable=True)
+        with ctx.nested() as doubtful:
+            ctx.check(is_number, ValueError, "cannot convert float NaN to integer", deferrable=True)
+            ctx.check(in_range, OverflowError, TOO_LARGE, deferrable=True)
+        ctx.emit(
+            If(make.negate(make.less(make.op("abs", number), limit)), tuple(doubtful), (), ctx.span)
+        )
     elif number.type is U64:
         number = ctx.share(number)
         ctx.check(fits(ctx, number, INDEX), OverflowError, TOO_LARGE, deferrable=True)

@@ -17,6 +17,7 @@ from offloom.frontend.python.python_numbers import checked
 from offloom.frontend.python.reductions import axes_of, one_axis
 from offloom.frontend.python.values import (
     NONE,
+    PY_BOOL,
     PY_INT,
     Array,
     Arraylike,
@@ -287,7 +288,14 @@ def _reshape(ctx: Context, a: Value, shape: Value, order: Value = _C) -> Value:
         return replace(array, shape=extents, axes=axes)
     # Whether this is a view or a copy depends on the strides, so NumPy decides.
     call = Deferred((Static(np.reshape), array, integers(extents)))
-    return boxing.array_from_numpy(ctx, call, array.dtype, extents, view_of=array)
+    result = boxing.array_from_numpy(ctx, call, array.dtype, extents, view_of=array)
+    if array.writeable or not isinstance(result, Array):
+        return result
+    (is_view,) = boxing.call_python(
+        ctx, Deferred((Static(np.may_share_memory), array, result)), [PY_BOOL]
+    )
+    copied = replace(result, writeable=True)
+    return choose(ctx, numbers.as_scalar(ctx, is_view).expr, lambda: result, lambda: copied)
 
 
 def _resolved_shape(ctx: Context, old: arrays.Shape, new: arrays.Shape) -> arrays.Shape:

@@ -58,6 +58,9 @@ def run_function(ctx: Context, node: ast.FunctionDef | ast.Lambda) -> Value:
 def run(ctx: Context, body: Sequence[ast.stmt]) -> Value:
     for stmt in body:
         locate(ctx, stmt)
+        if not ctx.frame.in_library:
+            target = stmt.targets[0] if isinstance(stmt, ast.Assign) else None
+            ctx.target_name = target.id if isinstance(target, ast.Name) else "temporary"
         _statement(ctx, stmt)
     return NONE
 

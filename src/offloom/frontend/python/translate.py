@@ -23,7 +23,7 @@ from offloom.frontend.python.source import definition_of
 from offloom.frontend.python.values import Static
 from offloom.ir.builder import Oracle
 from offloom.ir.nodes import ArrayVar, Function
-from offloom.support.boundary import Options, Outcome, Step
+from offloom.support.boundary import Options, Outcome, Speculation, Step
 from offloom.support.diagnostics import CompileError
 
 
@@ -39,18 +39,20 @@ def translate(
     function: FunctionType,
     arguments: Sequence[Any],
     options: Options,
+    speculation: Speculation,
     new_oracle: Callable[[], Oracle],
 ) -> Translation:
     """`arguments` are the values of the parameters, in the order of `co_varnames`."""
     memory = Memory()
     while True:
         ctx = Context(new_oracle(), options, memory, calls.call)
-        ctx.inputs = inputs = Inputs(ctx, function, arguments)
+        ctx.inputs = inputs = Inputs(ctx, function, arguments, speculation)
         with suppress(Restart):
             with suppress(Unreachable):
                 _run(ctx, function, len(arguments))
             break
     _refuse_shared_fields(ctx)
+    inputs.confine_to_degenerate_arrays()
     guards, overlaps = tuple(ctx.oracle.guards), frozenset(inputs.overlapping())
     result = Function(
         function.__name__, tuple(inputs.parameters), tuple(ctx.body), guards, overlaps

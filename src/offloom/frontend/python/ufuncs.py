@@ -75,7 +75,7 @@ def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: V
     if not any(shapes):
         return kernel(*(numbers.as_scalar(ctx, operand) for operand in operands))
     shape = arrays.common_shape(ctx, shapes)
-    sources = [
+    sources: list[Array | Lazy | Scalar] = [
         arrays.stretch(ctx, operand, shape)
         if isinstance(operand, Array | Lazy) and operand.shape
         else numbers.frozen(ctx, numbers.as_scalar(ctx, operand))
@@ -91,7 +91,7 @@ def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: V
             return kernel(*values)
 
     ranks = tuple(None if n == make.ONE else order.index(axis) for axis, n in enumerate(shape))
-    return Lazy(dtype, shape, ranks, element)
+    return Lazy(dtype, shape, ranks, element, sources)
 
 
 def apply(ctx: Context, ufunc: np.ufunc, *operands: Value, out: Array | None = None) -> Value:
@@ -182,7 +182,27 @@ def require_writeable(ctx: Context, array: Array) -> None:
 def overwrite(ctx: Context, target: Array, source: Arraylike) -> None:
     """Reads all of the source before it writes. Where that is needless, fusion removes the copy."""
     order = arrays.order_of(target.ranks)
+    source = _with_broadcasts_copied(ctx, source, target)
     arrays.fill(ctx, target, arrays.copy(ctx, arrays.converted(source, target.dtype), order))
+
+
+def _with_broadcasts_copied(ctx: Context, source: Arraylike, target: Array) -> Arraylike:
+    """Copies the rows or columns of the target that are broadcast, so that the rest needs no copy."""
+    if isinstance(source, Lazy):
+        source.operands[:] = [
+            operand
+            if isinstance(operand, Scalar)
+            else _with_broadcasts_copied(ctx, operand, target)
+            for operand in source.operands
+        ]
+        return source
+    own = tuple(
+        make.ONE if axis is None else n
+        for (axis, _), n in zip(source.axes, source.shape, strict=True)
+    )
+    if source.base is not target.base or own == source.shape:
+        return source
+    return arrays.stretch(ctx, arrays.copy(ctx, replace(source, shape=own)), source.shape)
 
 
 def as_elements(ctx: Context, value: Value, dtype: str, shape: arrays.Shape) -> Arraylike:

@@ -94,6 +94,9 @@ class Lazy:
     shape: tuple[Expr, ...]
     ranks: Ranks
     element: Callable[[Sequence[Expr]], Scalar]
+    operands: list[Array | Lazy | Scalar] = field(default_factory=list)
+    """What `element` reads. An entry may be replaced by another with the same elements."""
+    only_converts: bool = False
 
 
 @dataclass(frozen=True, eq=False)
