@@ -93,10 +93,31 @@ class Facts:
                 self._conditions[variable] = value
         elif value.type.is_integer:
             self.symbols.definitions[variable] = value
+            if value.type is INDEX and not is_stable(value):
+                self._inherit(variable, value)
+
+    def _inherit(self, copy: Var | Extent, value: Expr) -> None:
+        """A snapshot of a mutable variable plus an offset keeps what is known of the variable now."""
+        symbols = self.symbols
+        rank = poly.highest(polynomial := symbols.polynomial(value))
+        factor, offset = poly.split(polynomial, rank)
+        if poly.value_of(factor) != 1 or not isinstance(symbols.table[rank].expr, Var):
+            return
+        old = poly.minus(symbols.polynomial(copy), offset)
+        alive = (
+            poly.plus(f.rest, poly.unknown(rank), f.factor) for f in self._scoped[rank] if f.alive
+        )
+        for claim in [*symbols.table[rank].axioms, *alive][-_BOUNDS_TRIED:]:
+            self.learn_nonnegative(poly.replaced(claim, rank, old))
 
     def bound(self, variable: Var, low: int, high: int) -> None:
         """The variable stays in this range for all its life."""
         self.symbols.narrow(self.symbols.rank(variable), low, high)
+
+    def always(self, comparison: Expr) -> None:
+        """It holds for the whole life of the mutable variable in it."""
+        for claim in (self._claims(comparison) if isinstance(comparison, Op) else None) or ():
+            self._record(claim)
 
     def count(self, index: Var, start: Expr, stop: Expr) -> None:
         """Enters a loop."""
@@ -411,14 +432,15 @@ class Facts:
             self._record(claim)
 
     def _record(self, claim: Polynomial) -> None:
-        """Keeps a claim about parameters for good."""
+        """Keeps a claim for good."""
         rank = poly.highest(claim)
         fact = _as_fact(claim, rank)
         if fact is None:
             return
         offset = poly.value_of(fact.rest)
         if offset is None:
-            self.symbols.table[rank].axioms.append(claim)
+            if claim not in (axioms := self.symbols.table[rank].axioms):
+                axioms.append(claim)
         elif fact.factor > 0:
             self.symbols.narrow(rank, -(offset // fact.factor), WIDE.highest)
         else:

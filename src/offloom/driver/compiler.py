@@ -21,7 +21,7 @@ from offloom.lower.arithmetic import lower_arithmetic
 from offloom.lower.memory import insert_releases, place_scratch_arrays
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
-from offloom.lower.vectors import lower_vectors
+from offloom.lower.vectors import jam_outer_loops, lower_vectors
 from offloom.plan import loops
 from offloom.plan.planner import Planner
 from offloom.plan.vectors import choose_vector_loops
@@ -59,9 +59,11 @@ PASSES: tuple[Pass, ...] = (
     loops.promote_elements,
     loops.find_parallel_loops,
     loops.flatten_nests,
+    loops.peel_boundaries,
     loops.keep_in_registers,
     choose_vector_loops,
     share_among_threads,
+    jam_outer_loops,
     insert_polls,
     lower_vectors,
     lower_arithmetic,

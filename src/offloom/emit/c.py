@@ -88,6 +88,8 @@ class _Printer:
         self.tasks: dict[str, str] = {}
         self.names: dict[object, str] = {}
         self.out_slots = 1
+        self.in_lanes = False
+        self.vector_functions: set[str] = set()
 
     def source(self) -> str:
         self.receive(self.function.parameters, "in")
@@ -192,11 +194,14 @@ class _Printer:
             return f"(({TYPES[op.type]}){args[0]})"
         elif op.name in ROUNDED_FUNCTIONS or (op.name == "pow" and type.is_float):
             name = op.name + "f" * (type is F32)
-            vector = name in self.cpu.vector_functions and self.cpu.compiler == "gcc"
-            definition = dialect.math_declaration(name, type, len(args), vector)
-            if op.name == "exp" and vector:
+            if self.in_lanes and name in self.cpu.vector_functions and self.cpu.compiler == "gcc":
+                self.vector_functions.add(name)
+            definition = dialect.math_declaration(
+                name, type, len(args), name in self.vector_functions
+            )
+            if shortcut := dialect.shortcut(op.name, type, self.in_lanes):
                 self.definitions[name] = definition
-                name, definition = dialect.exponential(type)
+                name, definition = shortcut
         elif pattern := dialect.pattern(op.name, type):
             return pattern.format(*args)
         else:
@@ -300,7 +305,9 @@ class _Printer:
             )
             self.line(f"#pragma omp simd{clauses}")
         with self.braces(f"for (ol_index {index} = {start}; {index} < {stop}; {index}++)"):
+            self.in_lanes = loop.vector
             self.body(loop.body)
+            self.in_lanes = False
 
     def introduce(self, array: ArrayVar, source: Source | None) -> None:
         own = self.fields(array)

@@ -163,11 +163,24 @@ def function(name: str, operands: list[ScalarType], result: ScalarType) -> tuple
     )
 
 
-def exponential(type: ScalarType) -> tuple[str, str]:
-    """Vector `exp` takes ten times as long if a lane underflows, as in the tail of a Gaussian."""
-    name, own, call = f"exp_{type.label}", TYPES[type], "expf" if type is F32 else "exp"
-    body = f"_Bool tiny = a < {-104 if type is F32 else -746}; {own} r = {call}(tiny ? 0 : a); return tiny ? 0 : r;"
-    return name, f"static inline {own} {name}({own} a) {{ {body} }}"
+def shortcut(name: str, type: ScalarType, in_lanes: bool) -> tuple[str, str] | None:
+    """The name and definition of a function that avoids the slow cases of the C library's."""
+    own, suffix = TYPES[type], "f" * (type is F32)
+    if name == "exp" and in_lanes:
+        # It takes ten times as long if a lane underflows, as in the tail of a Gaussian.
+        body = f"_Bool tiny = a < {-104 if type is F32 else -746}; {own} r = exp{suffix}(tiny ? 0 : a); "
+        return (
+            f"exp_{type.label}",
+            f"static inline {own} exp_{type.label}({own} a) {{ {body}return tiny ? 0 : r; }}",
+        )
+    if name == "hypot" and not in_lanes:
+        body = "double s = (double)a * a + (double)b * b; "
+        body += f"return s > 1e-280 && s < 1e280 ? __builtin_sqrt(s) : hypot{suffix}(a, b);"
+        return (
+            f"hypot_{type.label}",
+            f"static inline {own} hypot_{type.label}({own} a, {own} b) {{ {body} }}",
+        )
+    return None
 
 
 def math_declaration(name: str, type: ScalarType, arity: int, has_vector_form: bool) -> str:

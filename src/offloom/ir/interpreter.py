@@ -52,6 +52,8 @@ def run(
         machine.receive(parameter, argument)
     if not all(machine.value(guard)() for guard in function.guards):
         return ir.DECLINED, []
+    # Only now, because a guard may be what vouches for a stride.
+    machine.require_types(function.parameters)
     try:
         machine.body(function.body)()
     except _Ended as ended:
@@ -94,13 +96,19 @@ class _Machine:
 
     def receive(self, variable: ir.Variable, value: Any) -> None:
         if isinstance(variable, ir.ArrayVar):
-            self._point(variable, borrow(value, variable.type))
+            self._values[variable] = reference = borrow(value, variable.type)
+            reference.memory.owners += 1
             return
         type_ = variable.type
         number = float(value) if type_.is_float else bool(value) if type_ is BOOL else int(value)
         if type_.is_integer and not type_.lowest <= number <= type_.highest:
             raise Fault(f"{variable.name} is {type_.label} and cannot receive {value}")
         self._values[variable] = number
+
+    def require_types(self, variables: Sequence[ir.Variable]) -> None:
+        for variable in variables:
+            if isinstance(variable, ir.ArrayVar):
+                self._reference(variable).require_type(variable.type)
 
     def _sent(self, operands: Sequence[ir.Operand]) -> Callable[[], list[Any]]:
         def sent(operand: ir.Operand) -> Any:

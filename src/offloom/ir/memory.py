@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,7 @@ def borrow(array: np.ndarray, type_: ArrayType) -> Reference:
     ascending = np.flip(array, tuple(axis for axis, step in enumerate(strides) if step < 0))
     flat = as_strided(ascending if offset else array, (length,), (array.itemsize,))
     reference = Reference(Memory(flat, owners=1), offset, array.shape, strides)
-    reference.require_type(type_)
     if type_.dense:
+        reference.require_type(replace(type_, strides=(None,) * type_.ndim))
         reference.strides = dense_strides(array.shape)
     return reference

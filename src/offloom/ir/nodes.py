@@ -186,6 +186,8 @@ class Loop:
     reductions: tuple[Reduction, ...] = ()
     vector: bool = False
     """Chosen: the iterations run in SIMD lanes."""
+    rare: bool = False
+    """The few iterations at the ends of another loop, which are not worth optimising."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -130,21 +130,21 @@ def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _arg_extreme(np.minimum, a, axis, keepdims)
 
 
-def _scan_rows(ufunc: Any, rows: Any) -> None:
+def _scan_rows(ufunc: Any, rows: Any, out: Any) -> None:
     if rows.ndim > 1:
-        for row in rows:
-            _scan_rows(ufunc, row)
+        for at in range(len(rows)):
+            _scan_rows(ufunc, rows[at], out[at])
     elif len(rows):
-        total = rows[0]
+        out[0] = total = rows[0].astype(out.dtype)
         for at in range(1, len(rows)):
-            total = ufunc(total, rows[at])
-            rows[at] = total
+            out[at] = total = ufunc(total, rows[at].astype(out.dtype))
 
 
 def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
-    source = np.ravel(a) if axis is None or np.ndim(a) == 0 else stored(a)
-    result = np.array(source, reduce(ufunc, np.zeros(1, source.dtype), 0, dtype).dtype)
-    _scan_rows(ufunc, np.moveaxis(result, 0 if axis is None else axis, -1))
+    source = np.ravel(a) if np.ndim(a) != 1 and (axis is None or np.ndim(a) == 0) else stored(a)
+    result = np.empty_like(source, reduce(ufunc, np.zeros(1, source.dtype), 0, dtype).dtype)
+    along = 0 if axis is None else axis
+    _scan_rows(ufunc, np.moveaxis(source, along, -1), np.moveaxis(result, along, -1))
     return result
 
 

@@ -30,7 +30,9 @@ def insert_polls(function: Function, planner: Planner) -> Function:
             return (stmt,)
         if _is_bounded_by_memory(stmt):
             return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ONE), stmt.span), stmt
-        return _in_strips(stmt)
+        if stmt.vector:
+            return _in_strips(stmt)
+        return (replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),)
 
     return replace(function, body=map_statements(function.body, change))
 

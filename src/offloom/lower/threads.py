@@ -38,6 +38,9 @@ from offloom.plan.planner import Planner
 from offloom.plan.threads import MOST_PARTS, parts_for
 from offloom.support.span import Span
 
+_GRAIN = 32
+"""The parts of a vector loop are whole multiples of this, so that only the last has a remainder."""
+
 
 def share_among_threads(function: Function, planner: Planner) -> Function:
     def visit(body: Body) -> Body:
@@ -72,6 +75,9 @@ class _Split:
         start, stop = (self._let(self.before, "bound", bound) for bound in (loop.start, loop.stop))
         trips = make.sub(stop, start)
         share = make.add(make.op("floordiv", make.sub(trips, ONE), self.parts), ONE)
+        if loop.vector:
+            rounded = make.op("and", make.add(share, make.const(_GRAIN - 1)), make.const(-_GRAIN))
+            share = make.select(make.less(make.const(_GRAIN), share), rounded, share)
         size = self._let(
             self.before, "size", make.select(make.equal(self.parts, ONE), trips, share)
         )

@@ -7,14 +7,14 @@ this way the order of additions is part of the program.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from offloom.analysis.reductions import combine, identity, type_of
 from offloom.ir import make
-from offloom.ir.make import ZERO, const
+from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
@@ -23,6 +23,7 @@ from offloom.ir.nodes import (
     Check,
     Expr,
     Function,
+    If,
     Let,
     Load,
     Loop,
@@ -48,12 +49,12 @@ from offloom.ir.types import F32, INDEX, ScalarType
 from offloom.lower.arithmetic import fuse_multiply_add
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
-from offloom.transform.jam import jam
+from offloom.transform.jam import jam, scratch_arrays
 
 _ROUNDS_PER_BLOCK = 32
 """How many terms a lane adds up before the lanes are combined. It bounds the rounding error."""
 _JAMMED_VECTORS = 4
-_FEWEST_LIGHT = 16
+_FEWEST_VECTORS = 2
 _LIGHT_BODY = 10
 """In cycles. Up to here the latency of an addition shows, so several vectors are kept in flight."""
 
@@ -64,8 +65,6 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
         for stmt in body:
             if not (isinstance(stmt, Loop) and stmt.vector):
                 result.append(map_bodies(stmt, lowered))
-            elif has_loop(stmt.body):
-                result += lowered(_across_iterations(stmt, planner, function.out_of_memory))
             else:
                 before, loop, after = _defer_checks(stmt)
                 in_floats = any(type_of(target).is_float for target, _ in loop.reductions)
@@ -80,12 +79,22 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
     return replace(function, body=lowered(function.body))
 
 
+def jam_outer_loops(function: Function, planner: Planner) -> Function:
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if isinstance(stmt, Loop) and stmt.vector and has_loop(stmt.body):
+            return _across_iterations(stmt, planner, function.out_of_memory)
+        return (stmt,)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
 def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body:
     """Whole strips of an outer loop run in step; what is left over runs as it was."""
     span = loop.span
     carried = [v.type for v in assigned_in(loop.body) if isinstance(v, Var) and v.type.is_float]
     lanes = planner.cpu.vector_bytes * 8 // max((type.bits for type in carried), default=64)
-    width = lanes * (_JAMMED_VECTORS if len(carried) <= 3 else _JAMMED_VECTORS // 2)
+    roomy = len(carried) <= 3 and not scratch_arrays(loop)
+    width = lanes * (_JAMMED_VECTORS if roomy else _JAMMED_VECTORS // 2)
     start, stop, strips, strip = (Var(name, INDEX) for name in ("start", "stop", "strips", "strip"))
     (twin,) = clone((loop,))
     assert isinstance(twin, Loop)
@@ -175,39 +184,46 @@ class _Lanes:
         }
         bits = min(target.type.bits for target in self.targets if target.type.is_float)
         self.vector = planner.cpu.vector_bytes * 8 // bits
-        light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY and len(self.targets) <= 2
-        self.width = self.vector * (4 if light else 1)
-        shape = (const(self.width),)
-        self.lanes = {
-            t: ArrayVar(t.name, make.dense_type(t.type, shape, "private")) for t in self.targets
-        }
+        self.light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY and len(self.targets) <= 2
+        self.lanes: dict[Var, ArrayVar] = {}
 
     def statements(self) -> Body:
-        loop, size, span = self.loop, self.width * _ROUNDS_PER_BLOCK, self.span
-        start, stop, whole, count = (
-            Var(name, INDEX) for name in ("start", "stop", "whole", "count")
+        loop, span, vector = self.loop, self.span, self.vector
+        width = vector * (4 if self.light else 1)
+        size = const(width * _ROUNDS_PER_BLOCK)
+        start, stop, whole, count, more = (
+            Var(n, INDEX) for n in ("start", "stop", "whole", "count", "more")
         )
 
         def block(number: Var) -> Body:
-            done = make.mul(number, const(size))
-            length = make.op("min", make.sub(whole, done), const(size))
-            return Let(count, length, span), *self._block(make.add(start, done), count)
+            done = make.mul(number, size)
+            length = make.op("min", make.sub(whole, done), size)
+            return Let(count, length, span), *self._block(make.add(start, done), count, width)
 
         trips = make.op("max", make.sub(stop, start), ZERO)
-        # Combining the lanes costs as much as a light body does in a dozen iterations.
-        worthwhile = make.at_most(const(_FEWEST_LIGHT if self.width > self.vector else 0), trips)
-        blocks = make.op("floordiv", make.add(whole, const(size - 1)), const(size))
-        return (
+        blocks = make.op("floordiv", make.add(whole, make.sub(size, ONE)), size)
+        result: list[Stmt] = [
             Let(start, loop.start, span),
             Let(stop, loop.stop, span),
-            Let(
-                whole,
-                make.select(worthwhile, make.op("and", trips, const(-self.vector)), ZERO),
-                span,
-            ),
+            Let(whole, make.op("and", trips, const(-width)), span),
             self._loop(blocks, block),
-            *self._in_order(make.add(start, whole), stop),
-        )
+        ]
+        rest = make.add(start, whole)
+        if self.light:
+            # Combining the lanes costs about as much as one vector of terms does in order.
+            left = make.op("and", make.sub(trips, whole), const(-vector))
+            result.append(
+                Let(
+                    more,
+                    make.select(make.less(const(_FEWEST_VECTORS * vector - 1), left), left, ZERO),
+                    span,
+                )
+            )
+            result.append(
+                If(make.less(ZERO, more), tuple(self._block(rest, more, vector)), (), span)
+            )
+            rest = make.add(rest, more)
+        return *result, *self._in_order(rest, stop)
 
     def _loop(
         self, count: Expr, body_at: Callable[[Var], Iterable[Stmt]], vector: bool = False
@@ -235,36 +251,30 @@ class _Lanes:
 
         return self._loop(const(width), body, True)
 
-    def _tree(self, target: Var, places: Sequence[Expr]) -> Expr:
-        if len(places) == 1:
-            return Load(self.lanes[target], (places[0],))
-        halves = (self._tree(target, places[side::2]) for side in (0, 1))
-        return combine(self.targets[target], *halves)
+    def _pair(self, target: Var, first: Expr, second: Expr) -> Expr:
+        lanes = self.lanes[target]
+        return combine(self.targets[target], Load(lanes, (first,)), Load(lanes, (second,)))
 
-    def _fold(self, width: int, pieces: int) -> Loop:
-        """Combines that many runs of `width` lanes into the first."""
-        offsets = [const(piece * width) for piece in range(pieces)]
+    def _fold(self, half: int) -> Loop:
         return self._set_lanes(
-            width, lambda t, lane: self._tree(t, [make.add(lane, o) for o in offsets])
+            half, lambda t, lane: self._pair(t, lane, make.add(lane, const(half)))
         )
 
-    def _block(self, first: Expr, count: Expr) -> Iterable[Stmt]:
-        width, vector = const(self.width), self.vector
+    def _block(self, first: Expr, count: Expr, width: int) -> Iterable[Stmt]:
+        shape = (const(width),)
+        self.lanes = {
+            t: ArrayVar(t.name, make.dense_type(t.type, shape, "private")) for t in self.targets
+        }
         for lanes in self.lanes.values():
-            yield Let(lanes, Alloc((width,), False, self.out_of_memory), self.span)
-        yield self._set_lanes(self.width, lambda t, _: identity(self.targets[t], t.type))
-        yield self._rounds(first, make.op("floordiv", count, width), self.width)
-        if self.width > vector:
-            yield self._fold(vector, self.width // vector)
-            left = make.op("mod", count, width)
-            rest = make.add(first, make.sub(count, left))
-            yield self._rounds(rest, make.op("floordiv", left, const(vector)), vector)
-        while vector > 2:
-            vector //= 2
-            yield self._fold(vector, 2)
+            yield Let(lanes, Alloc(shape, False, self.out_of_memory), self.span)
+        yield self._set_lanes(width, lambda t, _: identity(self.targets[t], t.type))
+        yield self._rounds(first, make.op("floordiv", count, const(width)), width)
+        while width > 2:
+            width //= 2
+            yield self._fold(width)
         for target in self.targets:
             total = Var("total", target.type)
-            yield Let(total, self._tree(target, [const(lane) for lane in range(vector)]), self.span)
+            yield Let(total, self._pair(target, ZERO, ONE), self.span)
             yield self._add(target, total)
 
     def _add(self, target: Var, total: Var) -> Stmt:

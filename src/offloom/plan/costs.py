@@ -63,7 +63,7 @@ def own_cost(stmt: Stmt) -> float:
     return total
 
 
-def _is_adjacent(access: Access, index: Var) -> bool | None:
+def is_adjacent(access: Access, index: Var) -> bool | None:
     """Whether successive values of the index reach neighbouring elements; None if the same one."""
     moving = [axis for axis, at in enumerate(access.indices) if index in variables(at)]
     if not moving:
@@ -77,11 +77,11 @@ def _is_adjacent(access: Access, index: Var) -> bool | None:
 def access_cost(body: Body, index: Var) -> int:
     """Of the body's accesses, if this were the innermost loop's index."""
     prices = {None: 0, True: 1, False: STRIDED_ACCESS}
-    return sum(prices[_is_adjacent(a, index)] * (1 + a.writes) for a in accesses_in(body))
+    return sum(prices[is_adjacent(a, index)] * (1 + a.writes) for a in accesses_in(body))
 
 
 def walks_along(body: Body, index: Var) -> bool:
-    return all(_is_adjacent(access, index) is not False for access in accesses_in(body))
+    return all(is_adjacent(access, index) is not False for access in accesses_in(body))
 
 
 class Work(NamedTuple):
@@ -135,7 +135,8 @@ def work_of(loop: Loop) -> Work:
                 loops.append(_times(make.const(_UNKNOWN_TRIPS, F64), of_body(stmt.body, share)))
             else:
                 parts = [of_body(arm, share / len(bodies(stmt))) for arm in bodies(stmt)]
-                if isinstance(stmt, If) and not all(isinstance(part, Const) for part in parts):
+                varies = isinstance(stmt, If) and inner.intersection(variables(stmt.condition))
+                if varies and not all(isinstance(part, Const) for part in parts):
                     uneven.append(stmt)
                 loops += parts
         total: Expr = make.const(

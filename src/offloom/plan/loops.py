@@ -33,6 +33,7 @@ from offloom.transform.integer_sums import defer_sum_checks
 from offloom.transform.interchange import inner_loop, interchange
 from offloom.transform.invariants import hoist_invariant_checks, hoist_invariant_loads, unless_empty
 from offloom.transform.last_values import sink_last_values
+from offloom.transform.peel import peel
 from offloom.transform.promote import promote
 from offloom.transform.recurrences import forward_stores
 from offloom.transform.unroll import constant_length, unroll
@@ -210,6 +211,16 @@ def promote_elements(function: Function, planner: Planner) -> Function:
     def change(loop: Loop) -> Iterable[Stmt]:
         is_done = has_loop(loop.body) or (loop.parallel and not loop.reductions) or loop.unordered
         return (loop,) if is_done else promote(loop, facts, aliases)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def peel_boundaries(function: Function, planner: Planner) -> Function:
+    facts = Facts.at_entry(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        small = not has_loop(loop.body) and len(nodes_in(loop.body)) <= _LARGEST_VERSIONED
+        return (peel(loop, facts) if small else None) or (loop,)
 
     return replace(function, body=map_loops(function.body, facts, change))
 

@@ -22,6 +22,8 @@ _OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum"}
 
 def parts_for(loop: Loop, planner: Planner) -> Expr | None:
     """How many parts to cut the loop into; None if it never runs on threads."""
+    if loop.rare:
+        return None
     if not loop.parallel:
         planner.remark(loop.span, "serial", planner.obstacle_of(loop))
         return None

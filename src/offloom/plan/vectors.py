@@ -28,12 +28,13 @@ from offloom.ir.nodes import (
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
 from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, variables, walk
 from offloom.ir.types import F32, WIDE
-from offloom.plan.costs import walks_along
+from offloom.plan.costs import is_adjacent, walks_along
 from offloom.plan.planner import Planner
 from offloom.support.remarks import quoted
 from offloom.target.cpu import Cpu
-from offloom.transform.jam import can_jam, differing
+from offloom.transform.jam import can_jam, differing, scratch_arrays
 
+_MOST_STRIDED = 1
 _LARGEST_JAMMED = 500
 """In expression nodes."""
 
@@ -43,6 +44,8 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
     width = f"{planner.cpu.vector_bytes} bytes at a time"
 
     def change(loop: Loop) -> Iterable[Stmt]:
+        if loop.rare:
+            return (loop,)
         if has_loop(loop.body):
             if not _gains_from_jamming(loop) or _unvectorised_operator(loop, planner.cpu):
                 return (loop,)
@@ -62,7 +65,11 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
 
 def _gains_from_jamming(loop: Loop) -> bool:
     """Whether its iterations walk along memory side by side, and its inner loops do worse."""
-    inner = [stmt for stmt in walk(loop.body) if isinstance(stmt, Loop | Repeat)]
+    inner = [
+        stmt
+        for stmt in walk(loop.body)
+        if isinstance(stmt, Repeat) or (isinstance(stmt, Loop) and not stmt.rare)
+    ]
     if not loop.parallel or any(
         isinstance(s, Loop) and s.vector and has_loop(s.body) for s in inner
     ):
@@ -78,10 +85,18 @@ def _gains_from_jamming(loop: Loop) -> bool:
         for s in innermost
     ):
         return False
-    own = differing(loop) - {loop.index}
+    own, scratch = differing(loop) - {loop.index}, scratch_arrays(loop)
     for stmt in innermost:
-        subscripts = (index for access in accesses_in(stmt.body) for index in access.indices)
-        if not walks_along(stmt.body, loop.index) or own.intersection(variables(*subscripts)):
+        accesses = list(accesses_in(stmt.body))
+        if own.intersection(variables(*(index for access in accesses for index in access.indices))):
+            return False
+        # A recurrence waits for itself, so there it even pays to gather a few elements.
+        strided = sum(
+            is_adjacent(a, loop.index) is False for a in accesses if a.array not in scratch
+        )
+        if strided > (
+            0 if isinstance(stmt, Repeat) or stmt.vector or stmt.parallel else _MOST_STRIDED
+        ):
             return False
     return can_jam(loop)
 

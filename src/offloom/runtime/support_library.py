@@ -13,7 +13,7 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from offloom.runtime import cache
@@ -26,6 +26,7 @@ REFUSED: Final = object()
 DECLINED: Final = object()
 """From `attempt`: a guard of the compiled code does not hold."""
 
+_SPIN_COUNT = "GOMP_SPINCOUNT"
 _SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
 _ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(_SOURCE_FOLDER, "support.c")]
 
@@ -37,7 +38,8 @@ class SupportLibrary:
     """Makes the callable that follows whichever dispatch table is in the given list."""
 
     def __init__(self, path: str) -> None:
-        library = ctypes.PyDLL(path)
+        with _brief_spinning():
+            library = ctypes.PyDLL(path)
         takes_object = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         numpy_api = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
         shared = (numpy_api, MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"))
@@ -51,6 +53,23 @@ class SupportLibrary:
 
     def _after_fork(self) -> None:
         self._main_thread.value = threading.get_ident()
+
+
+@contextlib.contextmanager
+def _brief_spinning() -> Iterator[None]:
+    """Sets how long libgomp's idle threads spin, which it reads once, when it is loaded.
+
+    At its default of several milliseconds they starve the threads of BLAS, and are starved by
+    them: a function with both loops and matrix products takes three times as long.
+    """
+    is_ours = not {_SPIN_COUNT, "OMP_WAIT_POLICY"} & os.environ.keys()
+    if is_ours:
+        os.environ[_SPIN_COUNT] = "8000"
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[_SPIN_COUNT]
 
 
 _loaded: dict[Toolchain, SupportLibrary] = {}

@@ -30,6 +30,7 @@ FAMILY_FLAGS = {
     "gcc": [
         "-fpeel-loops",  # Keeps the accumulators of a reduction's lanes in registers.
         "--param=max-completely-peel-times=4",  # Peeling the remainders too only costs time.
+        "-fno-tree-slp-vectorize",  # Packing scalars lengthens the chains of an ODE step.
         "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
     ],
     "clang": ["-Wno-pass-failed"],

@@ -4,7 +4,8 @@ Its inner loops stay outside, and each run of simple statements between them bec
 lanes. A variable that lives from one such run to another becomes an array with a place for each
 lane. Every iteration still does its own arithmetic in its own order.
 
-A `while` loop goes on until all lanes have left it, and skips those that have.
+A scratch array gets one more axis, for the lanes. A loop that can be left early goes on until all
+lanes have left it, and skips those that have.
 """
 
 from __future__ import annotations
@@ -12,9 +13,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
+from offloom.analysis.accesses import accesses_in
 from offloom.analysis.reductions import updated_place
 from offloom.ir import make
 from offloom.ir.nodes import (
@@ -30,7 +32,6 @@ from offloom.ir.nodes import (
     Let,
     Load,
     Loop,
-    Poll,
     Reduction,
     Repeat,
     Source,
@@ -51,6 +52,7 @@ from offloom.ir.traverse import (
     operands,
     replacing,
     rewrite,
+    rewrite_body,
     substitute,
     used_in,
     variables,
@@ -81,18 +83,21 @@ def _is_simple(stmt: Stmt) -> bool:
     return isinstance(stmt, Store) or (isinstance(stmt, Check) and stmt.deferrable)
 
 
-def _while_loop(stmt: Stmt) -> tuple[int, Body] | None:
-    """The label and body of a loop of simple statements and of exits from it."""
-    match stmt:
-        case Block(label, (Repeat(body),)):
-            plain = (
-                inner for inner in body if not (_exit(inner, label) or isinstance(inner, Poll))
-            )
-            # A definition cannot be skipped, so it must be safe in a lane that has left.
-            reads = any(isinstance(inner, Let) and _loads(inner) for inner in walk(body))
-            tests = any(_loads(inner) for inner in body if isinstance(inner, If))
-            return (label, body) if all(map(_is_simple, plain)) and not (reads or tests) else None
-    return None
+def _loop_with_exits(stmt: Stmt) -> tuple[Body, Loop | Repeat, Body] | None:
+    """What comes before, the loop, and what follows, if a block is no more than these."""
+    if not isinstance(stmt, Block):
+        return None
+    before = tuple(takewhile(_is_simple, stmt.body))
+    loop, *after = stmt.body[len(before) :] or (None,)
+    if not isinstance(loop, Loop | Repeat):
+        return None
+    masked = (*loop.body, *after)
+    if not all(_is_simple(s) or _exit(s, stmt.label) for s in masked):
+        return None
+    # A definition or a test cannot be skipped, so it must be safe in a lane that has left.
+    if any(isinstance(inner, Let | If) and _loads(inner) for inner in walk(masked)):
+        return None
+    return before, loop, tuple(after)
 
 
 def _exit(stmt: Stmt, label: int) -> If | None:
@@ -104,8 +109,19 @@ def _exit(stmt: Stmt, label: int) -> If | None:
     return None
 
 
+def scratch_arrays(loop: Loop) -> dict[ArrayVar, Alloc]:
+    """Those that each iteration makes for itself, and uses only element by element."""
+    made = {
+        s.variable: s.value for s in loop.body if isinstance(s, Let) and isinstance(s.value, Alloc)
+    }
+    uses, accesses = Counter(used_in(loop.body)), Counter(a.array for a in accesses_in(loop.body))
+    return {
+        a: alloc for a, alloc in made.items() if isinstance(a, ArrayVar) and uses[a] == accesses[a]
+    }
+
+
 def can_jam(loop: Loop) -> bool:
-    own = differing(loop)
+    own, scratch = differing(loop), scratch_arrays(loop)
 
     def in_step(body: Body) -> bool:
         for stmt in body:
@@ -117,7 +133,13 @@ def can_jam(loop: Loop) -> bool:
                     own.isdisjoint(nodes(stmt.condition)) and in_step(stmt.then + stmt.otherwise)
                 ):
                     return False
-            elif not (_is_simple(stmt) or _while_loop(stmt) or isinstance(stmt, Poll)):
+            elif found := _loop_with_exits(stmt):
+                if not own.isdisjoint(nodes(*operands(found[1]))):
+                    return False
+            elif isinstance(stmt, Let) and stmt.variable in scratch:
+                if not own.isdisjoint(nodes(*operands(stmt))):
+                    return False
+            elif not _is_simple(stmt):
                 return False
         return True
 
@@ -128,6 +150,7 @@ def can_jam(loop: Loop) -> bool:
 
 def jam(loop: Loop, first: Expr, width: int, out_of_memory: int) -> Body:
     """The iterations from `first` to `first + width`."""
+    assert can_jam(loop)
     return _Jam(loop, first, width, out_of_memory).statements()
 
 
@@ -139,6 +162,12 @@ class _Jam:
         self.loop = loop = replace(
             loop, body=map_statements(_with_subscripts_inlined(loop), self._masked)
         )
+        self.scratch = {
+            array: ArrayVar(
+                array.name, make.dense_type(array.type.element, (*alloc.shape, self.width))
+            )
+            for array, alloc in scratch_arrays(loop).items()
+        }
         self.differing = differing(loop) - self.flags
         runs = Counter(
             variable
@@ -156,40 +185,34 @@ class _Jam:
     def statements(self) -> Body:
         alloc = Alloc((self.width,), False, self.out_of_memory)
         arrays = (Let(array, alloc, self.loop.span) for array in self.arrays.values())
-        return (*arrays, *self._body(self.loop.body))
+        return (*arrays, *map(self._widened, self._body(self.loop.body)))
+
+    def _widened(self, stmt: Stmt) -> Stmt:
+        match stmt:
+            case Let(ArrayVar() as array, Alloc() as alloc):
+                return Let(
+                    self.scratch[array], replace(alloc, shape=(*alloc.shape, self.width)), stmt.span
+                )
+        return stmt
 
     def _masked(self, stmt: Stmt) -> Body:
-        if (found := _while_loop(stmt)) is None:
+        if not isinstance(stmt, Block) or (found := _loop_with_exits(stmt)) is None:
             return (stmt,)
-        label, body = found
+        before, loop, after = found
         # Flags are as wide as the data, so that they take no more vectors than it does.
         span, active, anyone = stmt.span, Var("active", INDEX, True), Var("anyone", INDEX, True)
         self.flags.add(anyone)
-        masked: list[Stmt] = []
-        for inner in body:
-            going = Var("going", BOOL)
-            if exit := _exit(inner, label):
-                leaving = make.all_of(make.op("ne", active, make.ZERO), exit.condition)
-                masked += [Let(going, leaving, span), *_when(going, exit.then[:-1])]
-                masked.append(Assign(active, make.select(going, make.ZERO, active), span))
-            elif not isinstance(inner, Poll):
-                masked += [
-                    Let(going, make.op("ne", active, make.ZERO), span),
-                    *_when(going, (inner,)),
-                ]
         round = (
-            *(inner for inner in body if isinstance(inner, Poll)),
             Let(anyone, make.ZERO, span),
-            *masked,
+            *_while_active(loop.body, active, stmt.label),
             Assign(anyone, make.op("or", anyone, active), span),
-            If(make.equal(anyone, make.ZERO), (Leave(label, span),), (), span),
+            If(make.equal(anyone, make.ZERO), (Leave(stmt.label, span),), (), span),
         )
-        return Let(active, make.ONE, span), Block(label, (Repeat(round, span),), span)
+        body = (replace(loop, body=round), *_while_active(after, active, stmt.label))
+        return *before, Let(active, make.ONE, span), replace(stmt, body=body)
 
     def _in_lanes(self, stmt: Stmt) -> bool:
-        if isinstance(stmt, Let):
-            return stmt.variable in self.differing
-        return _is_simple(stmt)
+        return _is_simple(stmt) and (not isinstance(stmt, Let) or stmt.variable in self.differing)
 
     def _groups(self, body: Body) -> Iterator[Stmt | Body]:
         """Runs of statements for the lanes, after the definitions that all lanes share."""
@@ -224,6 +247,12 @@ class _Jam:
             for s in run
         )
         body = substitute(started, places | {self.loop.index: make.add(self.first, lane)})
+
+        def in_own_lane(node: Any) -> Any:
+            is_scratch = type(node) is Load and node.array in self.scratch
+            return Load(self.scratch[node.array], (*node.indices, lane)) if is_scratch else node
+
+        body = rewrite_body(body, in_own_lane)
         assigned = assigned_in(run)
         vector = assigned.isdisjoint(target for target, _ in self.loop.reductions)
         flags = tuple(Reduction(flag, "or") for flag in assigned & self.flags) if vector else ()
@@ -238,16 +267,29 @@ def _unmarked(stmt: Stmt) -> Stmt:
     )
 
 
-def _when(condition: Var, body: Body) -> Iterator[Stmt]:
-    """The statements, without effect unless the condition holds."""
+def _while_active(body: Body, active: Var, label: int) -> Iterator[Stmt]:
+    """The statements, without effect in a lane that has left the block."""
+    going: Expr = make.op("ne", active, make.ZERO)
     for stmt in body:
-        if isinstance(stmt, Let | Assign) and not _loads(stmt):
-            update = updated_place(stmt)
-            yield (
-                replace(stmt, value=make.select(condition, update[2], update[1]))
-                if update
-                else stmt
-            )
+        span = stmt.span
+        if exit := _exit(stmt, label):
+            leaving, staying = Var("leaving", BOOL), Var("staying", BOOL)
+            yield Let(leaving, make.all_of(going, exit.condition), span)
+            yield Let(staying, make.all_of(going, make.negate(exit.condition)), span)
+            yield from _when(leaving, exit.then[:-1])
+            going = staying
+        else:
+            yield from _when(going, (stmt,))
+    if body:
+        yield Assign(active, make.cast(going, INDEX), body[-1].span)
+
+
+def _when(condition: Expr, body: Body) -> Iterator[Stmt]:
+    for stmt in body:
+        if isinstance(stmt, Let):
+            yield stmt
+        elif isinstance(stmt, Assign) and (update := updated_place(stmt)) and not _loads(stmt):
+            yield replace(stmt, value=make.select(condition, update[2], update[1]))
         else:
             yield If(condition, (stmt,), (), stmt.span)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from offloom.analysis.accesses import Access, accesses_in
@@ -11,6 +12,8 @@ from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import Alloc, ArrayVar, Body, Expr, Function, Let, Loop, Stmt, Variable
 from offloom.ir.traverse import bodies, defined_in, early_exit, is_stable, used_in, variables, walk
+
+_BOXES_TRIED = 6
 
 Box = list[tuple[Expr, Expr]]
 """For each axis, the first index and the one after the last."""
@@ -61,14 +64,30 @@ def _fills_first(loop: Loop, array: ArrayVar, facts: Facts) -> bool:
                 facts.step_over(stmt)
         for stmt in loop.body:
             own = [access for access in accesses_in((stmt,)) if access.array is array]
+            writes = [access for access in own if access.writes]
+            so_far = _with(written, (_box(write, up_to=stmt) for write in writes), facts)
             for at, access in enumerate(own):
                 if not access.writes and not (
                     any(_rewrites(earlier, access) for earlier in own[:at])
-                    or _is_within(access, written, facts)
+                    or _is_within(access, so_far, facts)
                 ):
                     return False
-            written += filter(None, (_box(access) for access in own if access.writes))
+            written = _with(written, map(_box, writes), facts)
     return True
+
+
+def _with(boxes: list[Box], more: Iterable[Box | None], facts: Facts) -> list[Box]:
+    """Adds boxes, each also joined to one that it continues."""
+    result = list(boxes)
+    for box in filter(None, more):
+        for earlier in boxes[-_BOXES_TRIED:]:
+            axes = [axis for axis in range(len(box)) if box[axis] != earlier[axis]]
+            if len(axes) == 1 and facts.proves(make.at_most(box[axes[0]][0], earlier[axes[0]][1])):
+                result.append(
+                    [(first[0], second[1]) for first, second in zip(earlier, box, strict=True)]
+                )
+        result.append(box)
+    return result
 
 
 def _rewrites(write: Access, read: Access) -> bool:
@@ -78,8 +97,13 @@ def _rewrites(write: Access, read: Access) -> bool:
     return write.writes and same and modelled and read.path[: len(write.path)] == write.path
 
 
-def _box(write: Access) -> Box | None:
-    """The elements that an access is sure to reach, if they form a box."""
+def _box(write: Access, up_to: Stmt | None = None) -> Box | None:
+    """The elements that an access is sure to reach, if they form a box.
+
+    Given its outermost loop, those reached before that loop's current iteration.
+    """
+    if up_to is not None and write.path[:1] != (up_to,):
+        return None
     loops: dict[Expr, Loop] = {step.index: step for step in write.path if isinstance(step, Loop)}
     if len(loops) < len(write.path) or any(early_exit(loop.body) for loop in loops.values()):
         return None
@@ -89,6 +113,9 @@ def _box(write: Access) -> Box | None:
         own = loops.pop(index, None)
         box.append((own.start, own.stop) if own else (index, make.add(index, make.ONE)))
     ends = [end for span in box for end in span]
+    if isinstance(up_to, Loop):
+        pairs = zip(write.indices, box, strict=True)
+        box = [(first, index if index is up_to.index else stop) for index, (first, stop) in pairs]
     return (
         None
         if loops or inner.intersection(variables(*ends)) or not all(map(is_stable, ends))
@@ -108,5 +135,5 @@ def _is_within(read: Access, boxes: list[Box], facts: Facts) -> bool:
                 facts.proves(make.within(i, *span))
                 for i, span in zip(read.indices, box, strict=True)
             )
-            for box in boxes[-4:]
+            for box in boxes[-_BOXES_TRIED:]
         )

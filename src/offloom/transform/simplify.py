@@ -37,6 +37,7 @@ from offloom.ir.nodes import (
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
 from offloom.ir.traverse import (
+    assigned_in,
     bodies,
     is_stable,
     map_bodies,
@@ -52,11 +53,11 @@ from offloom.ir.traverse import (
 )
 from offloom.transform.dead_code import remove_dead_code
 
-_LARGEST_SPECULATED = 24
+_LARGEST_SPECULATED = 32
 """In expression nodes: the most that is computed although a branch might not need it."""
 _LARGEST_INLINED = 60
 _FARTHEST_INLINED = 24
-_COSTLY = frozenset({*ROUNDED_FUNCTIONS, "pow", "floordiv", "mod", "fmod", "sqrt"})
+_COSTLY = frozenset({*ROUNDED_FUNCTIONS, "pow", "fmod", "sqrt"})
 
 
 def simplify(function: Function) -> Function:
@@ -205,27 +206,37 @@ class _Forward:
         return False
 
 
+def _can_speculate(stmt: Stmt) -> bool:
+    if isinstance(stmt, Let | Assign):
+        return isinstance(stmt.variable, Var) and stmt.variable.mutable == isinstance(stmt, Assign)
+    return isinstance(stmt, Check) and not stmt.values
+
+
+def _is_costly(node: Source) -> bool:
+    if isinstance(node, Op) and node.name in ("floordiv", "mod"):
+        return make.integer_of(node.args[1]) is None
+    return isinstance(node, Load) or (isinstance(node, Op) and node.name in _COSTLY)
+
+
 def _without_branch(stmt: If) -> Body:
     """Replaces a branch that only picks the values of scalars by selections."""
     if isinstance(stmt.condition, Const):
         return stmt.then if stmt.condition.value else stmt.otherwise
     both = stmt.then + stmt.otherwise
-    if not all(
-        isinstance(inner, Let | Assign)
-        and isinstance(inner.variable, Var)
-        and inner.variable.mutable == isinstance(inner, Assign)
-        for inner in both
-    ):
+    if not all(map(_can_speculate, both)) or (both and not assigned_in(both)):
         return (stmt,)
     parts = nodes_in(both)
-    if len(parts) > _LARGEST_SPECULATED or any(
-        type(part) is Load or (type(part) is Op and part.name in _COSTLY) for part in parts
-    ):
+    if len(parts) > _LARGEST_SPECULATED or any(map(_is_costly, parts)):
         return (stmt,)
     result: list[Stmt] = []
     arms: list[dict[Any, Source]] = [{}, {}]
-    for values, arm in zip(arms, (stmt.then, stmt.otherwise), strict=True):
+    skipped = (make.negate(stmt.condition), stmt.condition)
+    for values, arm, excused in zip(arms, (stmt.then, stmt.otherwise), skipped, strict=True):
         for inner in arm:
+            if isinstance(inner, Check):
+                holds = rewrite(inner.condition, replacing(values))
+                result.append(replace(inner, condition=make.any_of(holds, excused)))
+                continue
             assert isinstance(inner, Let | Assign) and inner.value is not None
             value = rewrite(inner.value, replacing(values))
             if isinstance(inner, Let):

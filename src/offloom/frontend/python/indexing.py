@@ -14,6 +14,7 @@ from offloom.frontend.python.values import (
     NONE,
     UNBOUND,
     Array,
+    Arraylike,
     Items,
     Lazy,
     List,
@@ -33,7 +34,7 @@ from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX
-from offloom.library import sequences
+from offloom.library import masks, sequences
 
 _ELLIPSIS = Static(Ellipsis)
 _EVERYTHING = Slice((NONE, NONE, NONE))
@@ -54,7 +55,10 @@ def get(ctx: Context, container: Value, key: Value) -> Value:
         return by_case(ctx, lambda case: get(ctx, container, case), key)
     match container:
         case Array() | Lazy():
-            return _Selection(ctx, arrays.stored(ctx, container), key).get()
+            array = arrays.stored(ctx, container)
+            if mask := _whole_mask(ctx, array, key):
+                return ctx.call(Static(masks.gather), array, arrays.stored(ctx, mask))
+            return _Selection(ctx, array, key).get()
         case Scalar() if not container.kind.python:
             return get(ctx, ufuncs.as_array(ctx, container), key)
         case Items() | List() | Range() if isinstance(key, Slice):
@@ -81,7 +85,9 @@ def put(ctx: Context, container: Value, key: Value, value: Value) -> Value:
     if isinstance(container, Array | Lazy):
         array = arrays.stored(ctx, container)
         ufuncs.require_writeable(ctx, array)
-        if not _masked_fill(ctx, array, key, value):
+        if mask := _whole_mask(ctx, array, key):
+            _put_where(ctx, array, mask, value)
+        else:
             _Selection(ctx, array, key).put(value)
     elif isinstance(container, List) or (isinstance(container, Items) and container.is_list):
         if isinstance(key, Slice):
@@ -149,18 +155,26 @@ def _check_mask(ctx: Context, mask: Sequence[Expr], shape: Sequence[Expr]) -> No
         ctx.check(matches, IndexError, message, mask, shape)
 
 
-def _masked_fill(ctx: Context, array: Array, mask: Value, value: Value) -> bool:
-    """`array[mask] = number` needs no list of indices."""
-    if not (isinstance(mask, Array | Lazy) and _is_mask(mask) and _is_number(value)):
-        return False
-    if len(mask.shape) != len(array.shape):
-        return False
-    _check_mask(ctx, mask.shape, array.shape)
-    number = numbers.for_element(ctx, value, array.dtype)
-    ufuncs.assign(
-        ctx, array, ctx.call(Static(np.where), replace(mask, shape=array.shape), number, array)
-    )
-    return True
+def _whole_mask(ctx: Context, array: Arraylike, key: Value) -> Arraylike | None:
+    """The key, if it is a mask with all of the array's axes."""
+    if not (isinstance(key, Array | Lazy) and _is_mask(key) and len(key.shape) == len(array.shape)):
+        return None
+    _check_mask(ctx, key.shape, array.shape)
+    return replace(key, shape=array.shape)
+
+
+def _put_where(ctx: Context, array: Array, mask: Arraylike, value: Value) -> Value:
+    if _is_number(value):
+        number = numbers.for_element(ctx, value, array.dtype)
+        ufuncs.assign(ctx, array, ctx.call(Static(np.where), mask, number, array))
+        return NONE
+    if isinstance(value, Mixed):
+        return by_case(ctx, lambda case: _put_where(ctx, array, mask, case), value)
+    values = ufuncs.as_array(ctx, value)
+    if len(values.shape) > 1:
+        ctx.fail(TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input")
+    row = arrays.stretch(ctx, arrays.converted(values, array.dtype), values.shape or (ONE,))
+    return ctx.call(Static(masks.scatter), array, arrays.copy(ctx, mask), arrays.copy(ctx, row))
 
 
 class _Selection:

@@ -31,8 +31,8 @@ from offloom.frontend.python.values import (
     with_items,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Expr, Extent, If, Let, Stmt, Var, Variable
-from offloom.ir.traverse import variables
+from offloom.ir.nodes import ArrayVar, Const, Expr, Extent, If, Let, Stmt, Var, Variable
+from offloom.ir.traverse import is_stable, variables
 from offloom.ir.types import INDEX, ArrayType
 from offloom.support.diagnostics import CompileError
 
@@ -53,6 +53,9 @@ class _Layout:
 class Form:
     examples: dict[Hashable, Value] = field(default_factory=dict)
     range: tuple[int, int] | None = None
+    rises: bool = False
+    falls: bool = False
+    """Whether an int is ever above, or below, its value on entering the loop."""
     layouts: dict[Hashable, _Layout] = field(default_factory=dict)
     items: dict[Hashable, list[Form]] = field(default_factory=dict)
 
@@ -95,6 +98,7 @@ class Slot:
         self._in_loop = in_loop
         self._stale = False
         self._writes = 0
+        self._first_int: Expr | None = None
         self._tag = Var(f"{name}_kind", INDEX, mutable=True)
         self._numbers: dict[mixtures.Storage, tuple[Var, ...]] = {}
         self._arrays: dict[Hashable, ArrayVar] = {}
@@ -175,6 +179,7 @@ class Slot:
 
     def _admit_int(self, value: Expr) -> None:
         oracle, form = self._ctx.oracle, self._form
+        self._admit_direction(value)
         low, high = oracle.interval(value)
         if form.range is None:
             form.range = low, high
@@ -197,6 +202,22 @@ class Slot:
         if low < least or high > most:
             form.range = min(low, least), max(high, most)
             self._grow()
+
+    def _admit_direction(self, value: Expr) -> None:
+        form, first, proves = self._form, self._first_int, self._ctx.oracle.proves
+        if first is not None:
+            rises = form.rises or not proves(make.at_most(value, first))
+            falls = form.falls or not proves(make.at_most(first, value))
+            if (rises, falls) != (form.rises, form.falls):
+                form.rises, form.falls = rises, falls
+                self._grow()
+        elif (
+            self._in_loop
+            and not self._writes
+            and is_stable(value)
+            and predates(self._ctx, [value], self._mark)
+        ):
+            self._first_int = None if isinstance(value, Const) else value
 
     def _admit_array(self, key: Hashable, array: Array) -> None:
         ctx = self._ctx
@@ -277,6 +298,11 @@ class Slot:
         if example.kind == PY_INT and self._form.range:
             low, high = self._form.range
             self._ctx.oracle.bound(held[0], low, high)
+            first, form = self._first_int, self._form
+            if first is not None:
+                for moves, pair in ((form.rises, (held[0], first)), (form.falls, (first, held[0]))):
+                    if not moves:
+                        self._ctx.oracle.always(make.at_most(*pair))
             parts = (make.const(low),) if low == high else held
         general = self._general()
         return mixtures.case(

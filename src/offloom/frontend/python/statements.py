@@ -76,9 +76,8 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             _update(ctx, node)
         case ast.Expr(value):
             arrays.settle(ctx, evaluate(ctx, value))
-        case ast.If(test, then, otherwise):
-            holds, live = condition(ctx, test), ctx.frame.scope.live_after[node]
-            flow.choose(ctx, holds, lambda: run(ctx, then), lambda: run(ctx, otherwise), live)
+        case ast.If(test, _, otherwise):
+            _if(ctx, node, [test] if otherwise else _conjuncts(test))
         case ast.For():
             flow.by_case(
                 ctx, lambda source: _for(ctx, node, source), *operands(ctx, node.iter, node.iter)
@@ -110,6 +109,20 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             pass
         case _:
             unsupported(ctx, node)
+
+
+def _conjuncts(test: ast.expr) -> list[ast.expr]:
+    """Tested one by one, each is a fact that the next can rely on."""
+    return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+
+
+def _if(ctx: Context, node: ast.If, tests: Sequence[ast.expr]) -> Value:
+    if not tests:
+        return run(ctx, node.body)
+    holds, live = condition(ctx, tests[0]), ctx.frame.scope.live_after[node]
+    return flow.choose(
+        ctx, holds, lambda: _if(ctx, node, tests[1:]), lambda: run(ctx, node.orelse), live
+    )
 
 
 # --- Assignment ---
@@ -303,9 +316,10 @@ def _while(ctx: Context, node: ast.While) -> None:
     def whole(carried: flow.Carried) -> None:
         def until_false(on_break: flow.Exit, on_false: flow.Exit) -> NoReturn:
             def round() -> None:
-                flow.choose(
-                    ctx, condition(ctx, node.test), lambda: NONE, lambda: flow.leave(ctx, on_false)
-                )
+                for test in _conjuncts(node.test):
+                    flow.choose(
+                        ctx, condition(ctx, test), lambda: NONE, lambda: flow.leave(ctx, on_false)
+                    )
                 _iteration(ctx, node, on_break)
 
             flow.cycle(ctx, carried, round, lambda body: Repeat(body, span))
