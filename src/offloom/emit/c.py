@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from offloom.emit import dialect
 from offloom.emit.dialect import STORED_TYPES, TYPES
+from offloom.emit.segments import Segment, segments
 from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
@@ -70,6 +71,7 @@ class _Unit:
     """One C function."""
 
     lines: list[str] = field(default_factory=lambda: ["    ol_index fuel = context->fuel;"])
+    name: str = "offloom_main"
     depth: int = 1
     declared: set[str] = field(default_factory=set)
     captured: dict[str, str] = field(default_factory=dict)
@@ -99,6 +101,7 @@ class _Printer:
         main = [
             "int offloom_main(ol_context *context, const ol_value *in) {",
             *self.unit.lines,
+            "    return OL_DONE;",
             "}",
         ]
         slots = f"const int offloom_out_slots = {self.out_slots};"
@@ -156,6 +159,9 @@ class _Printer:
             *sizes,
         ]
 
+    def storage(self, variable: Variable) -> list[tuple[str, str]]:
+        return self.fields(variable) if isinstance(variable, ArrayVar) else [self.scalar(variable)]
+
     def field(self, array: ArrayVar, number: int) -> str:
         return self.use(*self.fields(array)[number])
 
@@ -194,7 +200,7 @@ class _Printer:
             return f"(({TYPES[op.type]}){args[0]})"
         elif op.name in ROUNDED_FUNCTIONS or (op.name == "pow" and type.is_float):
             name = op.name + "f" * (type is F32)
-            if self.in_lanes and name in self.cpu.vector_functions and self.cpu.compiler == "gcc":
+            if self.in_lanes and name in self.cpu.vector_functions:
                 self.vector_functions.add(name)
             definition = dialect.math_declaration(
                 name, type, len(args), name in self.vector_functions
@@ -214,10 +220,7 @@ class _Printer:
     def receive(self, variables: Sequence[Variable], slots: str) -> None:
         at = 0
         for variable in variables:
-            own = (
-                self.fields(variable) if isinstance(variable, ArrayVar) else [self.scalar(variable)]
-            )
-            for name, type in own:
+            for name, type in self.storage(variable):
                 self.declare(name, type, f"{slots}[{at}].{_member(type)}")
                 at += 1
         self.out_slots = max(self.out_slots, at if slots != "in" else 0)
@@ -236,6 +239,13 @@ class _Printer:
     # --- Statements ---
 
     def body(self, body: Body) -> None:
+        for part, results in [Segment(body, None)] if self.in_lanes else segments(body):
+            if results is None:
+                self.statements(part)
+            else:
+                self.segment(part, results)
+
+    def statements(self, body: Body) -> None:
         for stmt in body:
             self.statement(stmt)
 
@@ -244,16 +254,14 @@ class _Printer:
             case Let(Var() as variable, value):
                 self.declare(*self.scalar(variable), "0" if value is None else self.expr(value))  # type: ignore[arg-type]
             case Assign(Var() as variable, value):
-                self.line(f"{self.scalar(variable)[0]} = {self.expr(value)};")  # type: ignore[arg-type]
+                self.line(f"{self.use(*self.scalar(variable))} = {self.expr(value)};")  # type: ignore[arg-type]
             case Let(ArrayVar() as array, source):
                 self.introduce(array, source)
             case Assign(ArrayVar() as array, source):
                 self.introduce(new := ArrayVar("new", array.type, mutable=True), source)
                 self.statement(Release(array, stmt.span))
-                for (mine, _), (theirs, _) in zip(
-                    self.fields(array), self.fields(new), strict=True
-                ):
-                    self.line(f"{mine} = {theirs};")
+                for mine, (theirs, _) in zip(self.fields(array), self.fields(new), strict=True):
+                    self.line(f"{self.use(*mine)} = {theirs};")
             case Store(array, indices, value):
                 self.line(f"{self.element(array, indices)} = {self.expr(value)};")
             case If(condition, then, otherwise):
@@ -352,38 +360,63 @@ class _Printer:
         self.line(f"if (!{buffer[0]}) return {alloc.failure};")
         self.declare(*data, f"{buffer[0]}->data")
 
-    def launch(self, launch: Launch) -> None:
-        outer, self.unit = self.unit, _Unit()
-        index, _ = self.scalar(launch.index)
-        self.unit.declared.add(index)
-        self.body(launch.body)
-        inner, self.unit = self.unit, outer
-        task, captured = f"task_{len(self.tasks)}", inner.captured or {"unused": "char"}
-        members = " ".join(f"{type} {name};" for name, type in captured.items())
+    # --- Code that becomes a function of its own ---
+
+    @contextmanager
+    def outlined(self, line: int, index: str, results: dict[str, str]) -> Iterator[_Unit]:
+        """Collects a task. Its free variables and its results are the members of a struct."""
+        outer, self.unit = self.unit, _Unit(declared={index})
+        yield (inner := self.unit)
+        self.unit = outer
+        inner.name = task = f"task_{len(self.tasks)}"
+        members = " ".join(f"{type} {name};" for name, type in (inner.captured | results).items())
+        own = f"((struct {task} *)captured)"
         self.tasks[task] = "\n".join(
             [
-                f"/* line {launch.span.line} */",
-                f"struct {task} {{ {members} }};",
-                f"__attribute__((noinline)) static int {task}(ol_context *context, const void *captured, ol_index {index}) {{",
-                *(
-                    f"    {type} {name} = ((const struct {task} *)captured)->{name};"
-                    for name, type in captured.items()
-                ),
+                f"/* line {line} */",
+                f"struct {task} {{ {members or 'char unused;'} }};",
+                "__attribute__((noinline))",
+                f"static int {task}(ol_context *context, const void *captured, ol_index {index}) {{",
+                *(f"    {type} {name} = {own}->{name};" for name, type in inner.captured.items()),
                 *inner.lines,
+                *(f"    {own}->{name} = {name};" for name in results),
                 "    context->fuel = fuel;",
                 "    return OL_DONE;",
                 "}",
             ]
         )
-        values = ", ".join(self.use(*item) for item in inner.captured.items())
-        count = self.expr(launch.count)
+
+    def run(self, task: _Unit, count: str) -> None:
+        values = ", ".join(self.use(*item) for item in task.captured.items())
+        direct = f"{task.name}(context, &captured, 0)"
+        shared = f"{_SERVICES}launch(context, {task.name}, &captured, {count})"
+        self.line(f"struct {task.name} captured = {{{values or 0}}};")
+        self.line("context->fuel = fuel;")
+        self.line(
+            f"int status = {direct if count == '1' else f'{count} == 1 ? {direct} : {shared}'};"
+        )
+        self.line("if (status != OL_DONE) return status;")
+        self.line("fuel = context->fuel;")
+
+    def launch(self, launch: Launch) -> None:
+        with self.outlined(launch.span.line, self.scalar(launch.index)[0], {}) as task:
+            self.body(launch.body)
         with self.braces(""):
-            self.line(f"struct {task} captured = {{{values or 0}}};")
-            self.line("context->fuel = fuel;")
-            self.line(f"int status = {count} == 1 ? {task}(context, &captured, 0)")
-            self.line(f"    : {_SERVICES}launch(context, {task}, &captured, {count});")
-            self.line("if (status != OL_DONE) return status;")
-            self.line("fuel = context->fuel;")
+            self.run(task, self.expr(launch.count))
+
+    def segment(self, body: Body, variables: Sequence[Variable]) -> None:
+        results = dict(item for variable in variables for item in self.storage(variable))
+        with self.outlined(body[0].span.line, "part", results) as task:
+            self.statements(body)
+            for item in results.items():
+                self.use(*item)
+        for name, type in results.items():
+            if name not in task.captured:
+                self.declare(name, type, "0")
+        with self.braces(""):
+            self.run(task, "1")
+            for name in results:
+                self.line(f"{name} = captured.{name};")
 
 
 def _member(c_type: str) -> str:

@@ -32,7 +32,7 @@ from offloom.ir.nodes import (
     Var,
     View,
 )
-from offloom.ir.traverse import map_bodies, substitute
+from offloom.ir.traverse import map_bodies, substitute, walk
 from offloom.ir.types import INDEX, ArrayType
 from offloom.plan.planner import Planner
 from offloom.plan.threads import MOST_PARTS, parts_for
@@ -47,6 +47,9 @@ def share_among_threads(function: Function, planner: Planner) -> Function:
         result: list[Stmt] = []
         for stmt in body:
             if isinstance(stmt, Loop) and (parts := parts_for(stmt, planner)) is not None:
+                for inner in walk(stmt.body):
+                    if isinstance(inner, Loop) and not (inner.parallel or inner.rare):
+                        planner.remark(inner.span, "serial", planner.obstacle_of(inner))
                 result += _Split(stmt, parts, function.out_of_memory).statements()
             else:
                 result.append(map_bodies(stmt, visit))

@@ -51,7 +51,6 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
                 return (loop,)
             planner.remark(loop.span, "vector", f"SIMD across this loop's iterations, {width}")
         elif not loop.parallel and not reads_only_ahead(loop, facts, aliases):
-            planner.remark(loop.span, "serial", planner.obstacle_of(loop))
             return (loop,)
         elif obstacle := _obstacle(loop, planner.cpu):
             planner.remark(loop.span, "scalar", obstacle)

@@ -36,11 +36,16 @@ FAMILY_FLAGS = {
     "clang": ["-Wno-pass-failed"],
 }
 
-VECTOR_MATH_FLAGS = [
-    # These passes put calls into branches, or join sin and cos, and then gcc vectorises neither.
-    *("-fno-tree-sink", "-fno-thread-jumps", "-fno-tree-pre"),
-    *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
-]
+VECTOR_MATH_FLAGS = {
+    "gcc": [
+        # These passes put calls into branches, or join sin and cos, and then neither is vectorised.
+        *("-fno-tree-sink", "-fno-thread-jumps", "-fno-tree-pre"),
+        *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
+    ],
+    "clang": ["-fveclib=libmvec", "-Wno-unknown-attributes"]
+    if platform.machine() == "x86_64"
+    else [],
+}
 """For sources that declare vector functions. Other code is better off without them."""
 
 if platform.machine() == "x86_64":
@@ -147,7 +152,7 @@ def build_kernel(toolchain: Toolchain, source: str, output: str) -> bytes:
         "-lm",
     ]
     if "simd(" in source:
-        arguments = [*VECTOR_MATH_FLAGS, *arguments]
+        arguments = [*VECTOR_MATH_FLAGS[toolchain.family], *arguments]
     return Build(toolchain, arguments, output).finish(source)
 
 

@@ -21,10 +21,16 @@ def list_from_columns(kinds: Sequence[NumberKind], *columns: np.ndarray) -> list
     return [options[tag][index] for index, tag in enumerate(columns[-1].tolist())]
 
 
-def with_fields_set(result: object, *assignments: tuple[object, str, object]) -> object:
-    for owner, name, value in assignments:
-        setattr(owner, name, value)
+def after_changes(result: object, *calls: tuple[Any, ...]) -> object:
+    """Makes the calls that write fields and lists back."""
+    for function, *arguments in calls:
+        function(*arguments)
     return result
+
+
+def require_distinct(changed: object, *others: object) -> None:
+    if any(changed is other for other in others):
+        raise ValueError("compiled code changes an object that it also reaches under another name")
 
 
 def with_cause(error: BaseException, cause: BaseException | None) -> BaseException:

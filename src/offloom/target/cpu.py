@@ -9,5 +9,5 @@ class Cpu(NamedTuple):
     vector_functions: frozenset[str]
     """C names, like "exp" and "expf", whose vector forms can be linked."""
     compiler: str
-    """"gcc" or "clang"."""
+    """Either "gcc" or "clang"."""
     threaded: bool

@@ -162,7 +162,7 @@ def put(ctx: Context, owner: Value, name: str, value: Value) -> Value:
     assert isinstance(owner, Static)
     cell = _field(ctx, owner, name)
     _class(ctx, owner)
-    ctx.assigned_fields[cell] = ctx.span
+    ctx.assigned_fields.add(cell)
     flow.assign(ctx, cell, value, born=-1)
     return value
 

@@ -18,6 +18,7 @@ from offloom.frontend.python.values import (
     Lazy,
     List,
     Mixed,
+    Outside,
     Range,
     Refused,
     Scalar,
@@ -57,8 +58,8 @@ class Boxes:
                 return Constant(obj)
             case (
                 Static(_, int(register))
-                | Items(site=("input", int(register)))
-                | List(site=("input", int(register)))
+                | Items(site=Outside(register))
+                | List(site=Outside(register))
             ):
                 return Reached(register)
             case Items(items, cls):

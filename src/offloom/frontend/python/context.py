@@ -18,7 +18,6 @@ from offloom.ir.nodes import Check, Expr, Operand, Return
 from offloom.support import boundary
 from offloom.support.boundary import Apply, Constant, Number, Options, Outcome, Template
 from offloom.support.diagnostics import CompileError
-from offloom.support.span import Span
 
 if TYPE_CHECKING:
     from offloom.frontend.python.flow import Carried
@@ -48,6 +47,9 @@ class Memory:
     def path(self, *steps: Hashable) -> int:
         return self._paths.setdefault(steps, len(self._paths))
 
+    def forget_all_but(self, kept: type) -> None:
+        self._notes = {place: note for place, note in self._notes.items() if isinstance(note, kept)}
+
     def recall(self, place: Hashable, new: Callable[[], T]) -> T:
         note: T | None = self._notes.get((place, new))
         if note is None:
@@ -76,7 +78,7 @@ class Context(Builder):
         self.variables: dict[Cell, Value] = {}
         self.fields: dict[Cell, Value] = {}
         """The values on entry of the objects' fields that have been read or assigned."""
-        self.assigned_fields: dict[Cell, Span] = {}
+        self.assigned_fields: set[Cell] = set()
         self.pinned: dict[Cell, Slot] = {}
         """Variables that an enclosing loop carries. Each assignment writes their slot."""
         self.carriers: list[Carried] = []

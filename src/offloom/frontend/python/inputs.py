@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from offloom.frontend.python import arrays
+from offloom.frontend.python import arrays, lists
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.values import (
     UNBOUND,
     Array,
     Items,
     List,
+    Outside,
     Range,
     Scalar,
     Slice,
@@ -32,7 +33,8 @@ from offloom.frontend.python.values import (
     part_type,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Extent, Var, Variable
+from offloom.ir.nodes import ArrayVar, Extent, Stmt, Var, Variable
+from offloom.ir.traverse import defined_in
 from offloom.ir.types import ArrayType
 from offloom.support.boundary import (
     ArrayKind,
@@ -67,6 +69,11 @@ class Inputs:
         self.parameters: list[Variable] = []
         self.arrays: dict[ArrayVar, int] = {}
         """The register of each array parameter that is the caller's own memory."""
+        self.prologue: list[Stmt] = []
+        """Statements that come before all others."""
+        self.outermost: set[Variable] = set()
+        """The parameters and the prologue's variables, which are in scope everywhere."""
+        self.changed_lists: dict[int, List] = {}
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx
@@ -89,7 +96,9 @@ class Inputs:
                 raise type(error)(f"{name}{error} ({self._ctx.span})") from None
             self.steps.append(Step(route, source, key, kind, constant_number))
             self.objects.append(obj)
-            self._reached[route, source, key, fixed] = self._value(len(self.steps) - 1)
+            self._reached[route, source, key, fixed] = self._changeable(
+                self._value(len(self.steps) - 1)
+            )
         return self._reached[route, source, key, fixed]
 
     def follow(self, route: Route, source: Static, key: Any = "") -> Value:
@@ -132,6 +141,21 @@ class Inputs:
                 self._ctx.oracle.expects(make.at_most(Extent(array, axis), make.ONE))
                 return
 
+    def _changeable(self, value: Value) -> Value:
+        ctx = self._ctx
+        if not (isinstance(value, List | Items) and isinstance(value.site, Outside)):
+            return value
+        if not lists.plan_for(ctx, value.site).changes:
+            return value
+        with ctx.nested(self.prologue):
+            copy = lists.own_copy(ctx, value)
+        assert isinstance(copy, List)
+        self.changed_lists[value.site.register] = copy
+        self.outermost |= defined_in(self.prologue)
+        for carrier in ctx.carriers:
+            carrier.stale = True  # A `return` earlier in the loop must write it back too.
+        return copy
+
     def _value(self, register: int) -> Value:
         obj, step = self.objects[register], self.steps[register]
         name = step.key if isinstance(step.key, str) else "item"
@@ -154,9 +178,9 @@ class Inputs:
                 kinds = (ArrayKind(dtype, (0,), "dense", True) for dtype in dtypes)
                 columns = [self._array(name, column, (len(obj),)) for column in kinds]
                 if not columns:
-                    return Items((), Static(list), ("input", register))
+                    return Items((), Static(list), Outside(register))
                 same_length = tuple(replace(column, shape=columns[0].shape) for column in columns)
-                return List(elements, same_length, ("input", register))
+                return List(elements, same_length, Outside(register))
             case SequenceKind(_, length):
                 return self._sequence(register, length)
             case ConstantKind() if isinstance(obj, slice | range):
@@ -177,7 +201,7 @@ class Inputs:
         items = tuple(self.reach("item", register, position) for position in range(length))
         cls = type(self.objects[register])
         if cls is list:
-            return Items(items, Static(list), ("input", register))
+            return Items(items, Static(list), Outside(register))
         named = Static(tuple) if cls is tuple else self.reach("type", register, "")
         assert isinstance(named, Static)
         return Items(items, named)
@@ -203,6 +227,7 @@ class Inputs:
 
     def _declare(self, parameter: Variable, sample: int | Sequence[int] | None) -> None:
         self.parameters.append(parameter)
+        self.outermost.add(parameter)
         self._ctx.oracle.declare(parameter, sample)
 
 

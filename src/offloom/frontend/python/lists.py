@@ -23,6 +23,7 @@ from offloom.frontend.python.values import (
     Lazy,
     List,
     Mixed,
+    Outside,
     Range,
     Scalar,
     Static,
@@ -96,6 +97,17 @@ def empty(ctx: Context, length: Expr, site: Hashable) -> List:
     return List(kinds, tuple(columns), site, used)
 
 
+def own_copy(ctx: Context, items: List | Items) -> Value:
+    """Of a list from outside that is changed. It is written back when the function returns."""
+    if isinstance(items, Items):
+        return literal(ctx, items.items, items.site)
+    plan_for(ctx, items.site).kinds.update(items.kinds)
+    copy = empty(ctx, length(ctx, items), items.site)
+    with ctx.loop(length(ctx, items)) as index:
+        initialize(ctx, copy, index, get(ctx, items, index))
+    return copy
+
+
 def length(ctx: Context, items: List) -> Expr:
     return items.items[0].shape[0] if items.used is None else ctx.freeze(items.used)
 
@@ -137,12 +149,8 @@ def initialize(ctx: Context, items: List, index: Expr, value: Value) -> None:
 
 def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
     plan = plan_for(ctx, items.site)
-    if isinstance(items.site, tuple) and items.site[0] == "input":
-        ctx.refuse(
-            "a list that comes from outside the function cannot be changed",
-            "Pass a NumPy array, or change a copy made with list(...) and return that.",
-        )
-    if isinstance(items, List) and (items.used is not None or not grows):
+    is_callers = isinstance(items.site, Outside) and not plan.changes
+    if isinstance(items, List) and not is_callers and (items.used is not None or not grows):
         return items
     if items.site is None or (plan.changes and plan.grows >= grows):
         ctx.refuse("this list cannot be changed", _NO_LISTS)

@@ -77,7 +77,7 @@ def keys_of(value: Value) -> set[Hashable]:
 
 def predates(ctx: Context, sources: Iterable[Expr | ArrayVar], mark: int) -> bool:
     """Whether every variable in them was in scope when `mark` was taken."""
-    return all(v.serial < mark or v in ctx.inputs.parameters for v in variables(*sources))
+    return all(v.serial < mark or v in ctx.inputs.outermost for v in variables(*sources))
 
 
 def storable(ctx: Context, name: str, value: Value) -> Value:

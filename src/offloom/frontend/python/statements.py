@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import importlib
+import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 from offloom.frontend.python import (
@@ -216,21 +218,21 @@ def _import(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:
 def finish(ctx: Context, value: Value) -> NoReturn:
     if ctx.frame.on_return is not None:
         flow.leave(ctx, ctx.frame.on_return, value)
-    value = _generalized(value)
-    changes = [
-        Items(
-            (
-                Static(ctx.inputs.objects[-1 - cell.owner], -1 - cell.owner),
-                Static(cell.name),
-                _generalized(new),
+    inputs, changes = ctx.inputs, []
+    for cell, old in ctx.fields.items():
+        if (new := flow.current(ctx, cell)) != old:
+            owner = Static(inputs.objects[-1 - cell.owner], -1 - cell.owner)
+            changes.append(Items((Static(setattr), owner, Static(cell.name), _generalized(new))))
+    for register, items in inputs.changed_lists.items():
+        original = Static(inputs.objects[register], register)
+        changes.append(
+            Items(
+                (Static(operator.setitem), original, Static(slice(None)), replace(items, site=None))
             )
         )
-        for cell, old in ctx.fields.items()
-        if (new := flow.current(ctx, cell)) != old
-    ]
-    boxes = Boxes(ctx)
+    value, boxes = _generalized(value), Boxes(ctx)
     template = boxes.box(
-        Deferred((Static(objects.with_fields_set), value, *changes)) if changes else value
+        Deferred((Static(objects.after_changes), value, *changes)) if changes else value
     )
     ctx.stop(ctx.outcome("return", template), boxes.values, error=False)
 

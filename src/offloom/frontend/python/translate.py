@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
+    boxing,
     calls,
     flow,
     intrinsics,
+    lists,
     math_functions,
     numpy_functions,
     python_functions,
@@ -20,11 +23,11 @@ from offloom.frontend.python.context import Context, Memory, Restart, Unreachabl
 from offloom.frontend.python.inputs import Inputs
 from offloom.frontend.python.scopes import Frame, scope_of
 from offloom.frontend.python.source import definition_of
-from offloom.frontend.python.values import Static
+from offloom.frontend.python.values import Deferred, Static
 from offloom.ir.builder import Oracle
 from offloom.ir.nodes import ArrayVar, Function
-from offloom.support.boundary import Options, Outcome, Speculation, Step
-from offloom.support.diagnostics import CompileError
+from offloom.support.boundary import ListKind, Options, Outcome, SequenceKind, Speculation, Step
+from offloom.support.objects import require_distinct
 
 
 class Translation(NamedTuple):
@@ -51,11 +54,13 @@ def translate(
             with suppress(Unreachable):
                 _run(ctx, function, len(arguments))
             break
-    _refuse_shared_fields(ctx)
+        memory.forget_all_but(lists.Plan)
+    with ctx.nested(inputs.prologue):
+        _require_distinct_objects(ctx)
     inputs.confine_to_degenerate_arrays()
     guards, overlaps = tuple(ctx.oracle.guards), frozenset(inputs.overlapping())
     result = Function(
-        function.__name__, tuple(inputs.parameters), tuple(ctx.body), guards, overlaps
+        function.__name__, tuple(inputs.parameters), (*inputs.prologue, *ctx.body), guards, overlaps
     )
     return Translation(result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays)
 
@@ -77,15 +82,21 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
     statements.finish(ctx, statements.run_function(ctx, node))
 
 
-def _refuse_shared_fields(ctx: Context) -> None:
-    """A field is a variable, which is right only if no other name reaches the same object."""
-    objects = ctx.inputs.objects
-    for cell, span in ctx.assigned_fields.items():
-        for other in ctx.fields:
-            same_class = type(objects[-1 - cell.owner]) is type(objects[-1 - other.owner])
-            if other.name == cell.name and other != cell and same_class:
-                raise CompileError(
-                    f"'{cell.name}' is assigned in one object and used in another, which may be the same",
-                    span,
-                    "Keep the value in an array, or return it and assign it outside.",
-                )
+def _require_distinct_objects(ctx: Context) -> None:
+    """Fields and lists are changed in copies, which is right only if each has one name."""
+    objects, steps = ctx.inputs.objects, ctx.inputs.steps
+    rivals: dict[int, set[int]] = defaultdict(set)
+    for cell in ctx.assigned_fields:
+        rivals[-1 - cell.owner].update(
+            -1 - other.owner for other in ctx.fields if other.name == cell.name
+        )
+    for register in ctx.inputs.changed_lists:
+        rivals[register].update(
+            n for n, step in enumerate(steps) if isinstance(step.kind, ListKind | SequenceKind)
+        )
+    for register, others in rivals.items():
+        if alike := sorted(
+            n for n in others - {register} if type(objects[n]) is type(objects[register])
+        ):
+            reached = (Static(objects[n], n) for n in (register, *alike))
+            boxing.call_python(ctx, Deferred((Static(require_distinct), *reached)))

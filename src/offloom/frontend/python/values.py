@@ -121,6 +121,13 @@ NONE = Static(None)
 
 
 @dataclass(frozen=True)
+class Outside:
+    """The site of a list that was made outside compiled code."""
+
+    register: int
+
+
+@dataclass(frozen=True)
 class Items:
     """A tuple, a named tuple, or a list whose items are known and never change."""
 
@@ -318,6 +325,16 @@ def class_of(value: Value) -> type | None:
     return classes.get(type(value))
 
 
+_DESCRIPTIONS = {
+    Closure: "a function defined in compiled code",
+    Method: "a method",
+    Deferred: "a computed string",
+    Stream: "an iterator",
+    Generator: "a generator",
+    Mixed: "a value whose type depends on the path",
+}
+
+
 def describe(value: Value) -> str:
     cls = class_of(value)
-    return f"'{cls.__name__}'" if cls else f"a {type(value).__name__.lower()}"
+    return f"'{cls.__name__}'" if cls else _DESCRIPTIONS.get(type(value), "this value")
