@@ -1,20 +1,41 @@
 """Python's functions of iterables, and operations on lists and tuples."""
 
 import builtins
+import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import require
+from offloom.library.intrinsics import is_exact, require
+
+_COMPENSATES = sys.version_info >= (3, 12)
 
 
 @implements(builtins.sum)
 def sum_(items: Any, /, start: Any = 0) -> Any:
+    if not (_COMPENSATES and is_exact()):
+        for item in items:
+            start = start + item
+        return start
+    # From Python 3.12 on, a run of Python floats is summed by Neumaier's method.
+    error, plain = 0.0, type(start) is not int and type(start) is not float
     for item in items:
-        start = start + item
-    return start
+        if not plain and type(start) is float and type(item) is float:
+            total = start + item
+            error += (start - total) + item if abs(start) >= abs(item) else (item - total) + start
+            start = total
+        else:
+            if not plain and type(item) is not float and not isinstance(item, int):
+                start, error, plain = _corrected(start, error), 0.0, True
+            start = start + item
+    return _corrected(start, error)
+
+
+def _corrected(total: Any, error: float) -> Any:
+    return total + error if type(total) is float and error and math.isfinite(error) else total
 
 
 @implements(builtins.any)

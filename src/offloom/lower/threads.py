@@ -35,7 +35,7 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import map_bodies, substitute, walk
 from offloom.ir.types import INDEX, ArrayType
 from offloom.plan.planner import Planner
-from offloom.plan.threads import MOST_PARTS, parts_for
+from offloom.plan.threads import MOST_PARTS, parts_for, second_level
 from offloom.support.span import Span
 
 _GRAIN = 32
@@ -43,16 +43,21 @@ _GRAIN = 32
 
 
 def share_among_threads(function: Function, planner: Planner) -> Function:
+    def split(loop: Loop, parts: Expr) -> list[Stmt]:
+        return _Split(loop, parts, function.out_of_memory).statements()
+
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
         for stmt in body:
-            if isinstance(stmt, Loop) and (parts := parts_for(stmt, planner)) is not None:
-                for inner in walk(stmt.body):
-                    if isinstance(inner, Loop) and not (inner.parallel or inner.rare):
-                        planner.remark(inner.span, "serial", planner.obstacle_of(inner))
-                result += _Split(stmt, parts, function.out_of_memory).statements()
-            else:
+            if not isinstance(stmt, Loop) or (parts := parts_for(stmt, planner)) is None:
                 result.append(map_bodies(stmt, visit))
+                continue
+            for inner in walk(stmt.body):
+                if isinstance(inner, Loop) and not (inner.parallel or inner.rare):
+                    planner.remark(inner.span, "serial", planner.obstacle_of(inner))
+            if (second := second_level(stmt)) and (more := parts_for(second, planner)) is not None:
+                stmt = replace(stmt, body=(*stmt.body[:-1], *split(second, more)))
+            result += split(stmt, parts)
         return tuple(result)
 
     return replace(function, body=visit(function.body))

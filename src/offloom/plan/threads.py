@@ -9,6 +9,7 @@ from offloom.ir.traverse import has_loop, variables
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.plan.planner import Planner
+from offloom.transform.interchange import inner_loop
 
 MOST_PARTS = 256
 _PARTS_PER_THREAD = 12
@@ -54,9 +55,23 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
     wanted = threads if even or copied else make.mul(threads, make.const(_PARTS_PER_THREAD))
     trips = make.op("max", make.sub(loop.stop, loop.start), make.ONE)
     worthwhile = make.all_of(make.at_most(least, cycles), make.less(make.ONE, threads))
+    if second_level(loop):
+        worthwhile = make.all_of(worthwhile, make.at_most(threads, trips))
     return make.select(
         worthwhile, make.op("min", make.op("min", wanted, trips), make.const(MOST_PARTS)), make.ONE
     )
+
+
+def second_level(loop: Loop) -> Loop | None:
+    """The loop that takes the threads when this one has too few iterations for them all.
+
+    It must have loops inside it, or deciding in each iteration would cost too much.
+    """
+    inner = loop.body[-1] if inner_loop(loop) and not (loop.reductions or loop.vector) else None
+    if not (isinstance(inner, Loop) and inner.parallel and has_loop(inner.body)):
+        return None
+    cycles, _ = costs.work_of(inner)
+    return None if inner.reductions or isinstance(cycles, Const) else inner
 
 
 def _walks_over_data(loop: Loop) -> bool:
