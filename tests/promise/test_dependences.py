@@ -1,6 +1,7 @@
 """Loops give the sequential answer, and `explain` says which run in parallel and why not."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -250,3 +251,27 @@ def test_a_provable_race_under_prange_is_refused(agrees):
 
     with pytest.raises(ol.CompileError, match=r"a\[i - 1\]"):
         agrees.compiled(racy)(whole(LARGE))
+
+
+def test_an_error_ends_a_while_loop_that_runs_in_lanes(agrees):
+    def settle(a):
+        for i in range(len(a)):
+            x = float(a[i])
+            while True:
+                x = math.sqrt(x - 2.0)
+                if x < 0.1:
+                    break
+            a[i] = x
+
+    agrees(settle, np.full(64, 5.0), raises=ValueError)
+
+
+def test_an_empty_range_whose_length_would_wrap_is_empty(agrees):
+    def mix(low, high):
+        bits, total = 0, 0.0
+        for i in range(low, high):
+            bits ^= i
+            total += i
+        return bits, total
+
+    agrees(mix, 5, -(2**63))

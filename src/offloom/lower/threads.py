@@ -26,6 +26,7 @@ from offloom.ir.nodes import (
     Let,
     Load,
     Loop,
+    Repeat,
     Source,
     Stmt,
     Store,
@@ -35,7 +36,7 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import map_bodies, substitute, walk
 from offloom.ir.types import INDEX, ArrayType
 from offloom.plan.planner import Planner
-from offloom.plan.threads import MOST_PARTS, parts_for, second_level
+from offloom.plan.threads import MOST_PARTS, THREADS, parts_for, remark_on_inner_loops, second_level
 from offloom.support.span import Span
 
 _GRAIN = 32
@@ -52,14 +53,15 @@ def share_among_threads(function: Function, planner: Planner) -> Function:
             if not isinstance(stmt, Loop) or (parts := parts_for(stmt, planner)) is None:
                 result.append(map_bodies(stmt, visit))
                 continue
-            for inner in walk(stmt.body):
-                if isinstance(inner, Loop) and not (inner.parallel or inner.rare):
-                    planner.remark(inner.span, "serial", planner.obstacle_of(inner))
+            remark_on_inner_loops(stmt, planner)
             if (second := second_level(stmt)) and (more := parts_for(second, planner)) is not None:
                 stmt = replace(stmt, body=(*stmt.body[:-1], *split(second, more)))
             result += split(stmt, parts)
         return tuple(result)
 
+    for stmt in walk(function.body):
+        if isinstance(stmt, Repeat):
+            planner.remark(stmt.span, "serial", "each iteration of a `while` decides on the next")
     return replace(function, body=visit(function.body))
 
 
@@ -80,12 +82,15 @@ class _Split:
 
     def statements(self) -> list[Stmt]:
         loop, span = self.loop, self.span
-        start, stop = (self._let(self.before, "bound", bound) for bound in (loop.start, loop.stop))
+        start = self._let(self.before, "start", loop.start)
+        stop = self._let(self.before, "stop", make.op("max", loop.stop, start))
         trips = make.sub(stop, start)
         share = make.add(make.op("floordiv", make.sub(trips, ONE), self.parts), ONE)
         if loop.vector:
             rounded = make.op("and", make.add(share, make.const(_GRAIN - 1)), make.const(-_GRAIN))
-            share = make.select(make.less(make.const(_GRAIN), share), rounded, share)
+            share = make.select(
+                make.at_most(make.mul(make.const(_GRAIN), THREADS), trips), rounded, share
+            )
         size = self._let(
             self.before, "size", make.select(make.equal(self.parts, ONE), trips, share)
         )

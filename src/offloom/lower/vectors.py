@@ -19,16 +19,19 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Block,
     Body,
     Check,
     Expr,
     Function,
     If,
+    Leave,
     Let,
     Load,
     Loop,
     Op,
     Reduction,
+    Repeat,
     Stmt,
     Store,
     Var,
@@ -100,6 +103,8 @@ def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body
     assert isinstance(twin, Loop)
     before, twin, after = _defer_checks(twin)
     body = map_statements((*before, *twin.body, *after), lambda s: [_with_fused_sums(s, planner)])
+    if after:
+        body = map_statements(body, partial(_left_on_failure, after))
     for target, operator in loop.reductions:
         # Each lane reduces its own terms, and they are combined in order at the end.
         assert isinstance(target, Var)
@@ -111,16 +116,26 @@ def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body
             total,
         )
     twin = replace(twin, body=body, reductions=loop.reductions)
-    whole = make.op("max", make.sub(stop, start), ZERO)
+    whole = make.sub(stop, start)
     jammed = jam(twin, make.add(start, make.mul(strip, const(width))), width, out_of_memory)
     rest = make.add(start, make.mul(strips, const(width)))
     return (
         Let(start, loop.start, span),
-        Let(stop, loop.stop, span),
+        Let(stop, make.op("max", loop.stop, start), span),
         Let(strips, make.op("floordiv", whole, const(width)), span),
         Loop(strip, ZERO, strips, jammed, span),
         replace(loop, start=rest, stop=stop, vector=False),
     )
+
+
+def _left_on_failure(tests: Body, stmt: Stmt) -> Iterable[Stmt]:
+    """A `while` loop might never end on the values that follow a failed check."""
+    match stmt:
+        case Block(label, (*before, Repeat(body) as loop)):
+            passed = make.all_of(*(test.condition for test in tests if isinstance(test, Check)))
+            exit = If(make.negate(passed), (Leave(label, stmt.span),), (), stmt.span)
+            return (replace(stmt, body=(*before, replace(loop, body=(*body, exit)))),)
+    return (stmt,)
 
 
 def _with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
@@ -200,11 +215,11 @@ class _Lanes:
             length = make.op("min", make.sub(whole, done), size)
             return Let(count, length, span), *self._block(make.add(start, done), count, width)
 
-        trips = make.op("max", make.sub(stop, start), ZERO)
+        trips = make.sub(stop, start)
         blocks = make.op("floordiv", make.add(whole, make.sub(size, ONE)), size)
         result: list[Stmt] = [
             Let(start, loop.start, span),
-            Let(stop, loop.stop, span),
+            Let(stop, make.op("max", loop.stop, start), span),
             Let(whole, make.op("and", trips, const(-width)), span),
             self._loop(blocks, block),
         ]

@@ -27,6 +27,7 @@ from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Refusal
 from offloom.transform.contract import contract
+from offloom.transform.costly_operations import hoist_costly_operations
 from offloom.transform.flatten import flatten
 from offloom.transform.fuse import can_precede, fuse
 from offloom.transform.integer_sums import defer_sum_checks
@@ -242,6 +243,9 @@ def keep_in_registers(function: Function, planner: Planner) -> Function:
                 continue
             *lets, rest = hoist_invariant_loads(stmt, facts, aliases)
             result += lets
+            if isinstance(rest, Loop):
+                *lets, rest = hoist_costly_operations(rest)
+                result += lets
             if isinstance(rest, Loop) and not rest.parallel:
                 result += forward_stores(rest, facts, aliases)
             else:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Const, Expr, Loop, Op
-from offloom.ir.traverse import has_loop, variables
+from offloom.ir.traverse import has_loop, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.plan.planner import Planner
 from offloom.transform.interchange import inner_loop
 
+THREADS: Expr = Op("threads", (), INDEX)
 MOST_PARTS = 256
 _PARTS_PER_THREAD = 12
 """For uneven loops, whose parts are handed out as threads become free."""
@@ -47,19 +48,32 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
         what = _OPERATOR_NAMES.get(operator, f"'{operator}'")
         planner.remark(loop.span, "reduction", f"{what} into '{target.name}', by {how}")
 
-    threads: Expr = Op("threads", (), INDEX)
     least: Expr = make.const(costs.THREAD_WORK, F64)
     for array in copied if costs.THREAD_WORK else ():
-        size = make.cast(make.product((threads, *make.shape_of(array))), F64)
+        size = make.cast(make.product((THREADS, *make.shape_of(array))), F64)
         least = make.add(least, make.mul(size, make.const(_COPY_COST, F64)))
-    wanted = threads if even or copied else make.mul(threads, make.const(_PARTS_PER_THREAD))
+    wanted = THREADS if even or copied else make.mul(THREADS, make.const(_PARTS_PER_THREAD))
     trips = make.op("max", make.sub(loop.stop, loop.start), make.ONE)
-    worthwhile = make.all_of(make.at_most(least, cycles), make.less(make.ONE, threads))
+    worthwhile = make.all_of(make.at_most(least, cycles), make.less(make.ONE, THREADS))
     if second_level(loop):
-        worthwhile = make.all_of(worthwhile, make.at_most(threads, trips))
+        worthwhile = make.all_of(worthwhile, make.at_most(THREADS, trips))
     return make.select(
         worthwhile, make.op("min", make.op("min", wanted, trips), make.const(MOST_PARTS)), make.ONE
     )
+
+
+def remark_on_inner_loops(loop: Loop, planner: Planner) -> None:
+    for inner in walk(loop.body):
+        if not isinstance(inner, Loop) or inner.rare:
+            continue
+        if not inner.parallel:
+            planner.remark(inner.span, "serial", planner.obstacle_of(inner))
+        elif inner.span.line != loop.span.line and has_loop(inner.body) and not inner.vector:
+            planner.remark(
+                inner.span,
+                "parallel",
+                f"its iterations are independent; line {loop.span.line} has the threads",
+            )
 
 
 def second_level(loop: Loop) -> Loop | None:

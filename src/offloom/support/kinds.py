@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from enum import Enum
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, Final
 
@@ -273,6 +274,8 @@ def _known_name(obj: Any) -> str | None:
         return f"module {obj.__name__}"
     if issubclass(cls, type):
         return _class_name(obj)
+    if issubclass(cls, Enum):
+        return f"{_class_name(cls)}.{obj._name_} = {obj._value_!r}"
     if issubclass(cls, np.dtype):
         return repr(obj)
     if cls is np.ufunc:

@@ -12,6 +12,8 @@ from offloom.support.boundary import NumberKind
 
 def list_from_columns(kinds: Sequence[NumberKind], *columns: np.ndarray) -> list[Any]:
     """The inverse of what a `ListKind` passes."""
+    if columns[0].ndim > 1:
+        return [list_from_columns(kinds, *rows) for rows in zip(*columns, strict=True)]
     options = [
         column.tolist() if kind.python else list(column)
         for kind, column in zip(kinds, columns, strict=False)

@@ -68,7 +68,7 @@ class Boxes:
                     return plain if cls.obj is tuple else Apply(Constant(list), (plain,))
                 return Apply(self.box(cls), self.all(items))
             case List(kinds, columns):
-                shape = (lists.length(ctx, value),)
+                shape = (lists.length(ctx, value), *columns[0].shape[1:])
                 boxed = self.all([replace(column, shape=shape) for column in columns])
                 return Apply(Constant(objects.list_from_columns), (Constant(kinds), *boxed))
             case Range(items) | Slice(items):

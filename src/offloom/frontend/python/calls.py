@@ -187,7 +187,7 @@ def _construct(
         return Items(tuple(arrays.settle(ctx, item) for item in items), cls)
     ctx.refuse(
         f"{obj.__name__} objects cannot be created in compiled code",
-        "Create the object outside and pass it in, or use a tuple or a named tuple.",
+        "Use an array, a tuple or a named tuple, or create the object outside and pass it in.",
     )
 
 

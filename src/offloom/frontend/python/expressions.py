@@ -43,7 +43,10 @@ REFUSALS: dict[type[ast.AST], tuple[str, str]] = {
         (ast.Try, ast.TryStar),
         ("`try` statements", "Test with `if`, or catch the error outside the function."),
     ),
-    ast.With: ("`with` statements", "Put the `with` around the call of the function."),
+    ast.With: (
+        "`with` statements other than np.errstate",
+        "Put the `with` around the call of the function.",
+    ),
     ast.ClassDef: ("class definitions", "Define the class outside the function."),
     ast.Match: ("`match` statements", "Use `if` and `elif`."),
 }
@@ -214,12 +217,17 @@ def _makes_array(ctx: Context, function: ast.expr) -> bool:
 
 def _generator(ctx: Context, node: ast.GeneratorExp | ast.ListComp) -> Generator:
     (source,) = operands(ctx, node, node.generators[0].iter)
-    return Generator(node, ctx.frame, arrays.settle(ctx, source, "source"))
+    return Generator(
+        node, ctx.frame, arrays.settle(ctx, source, "source"), ctx.memory.path(ctx.path, node)
+    )
 
 
 def _compare(ctx: Context, node: ast.Compare, left: Value, link: int) -> Value:
     start, op, last = len(ctx.body), node.ops[link], link == len(node.ops) - 1
-    (right,) = operands(ctx, node, node.comparators[link])
+    written = node.comparators[link]
+    if isinstance(written, ast.Set) and isinstance(op, ast.In | ast.NotIn):
+        written = ast.Tuple(written.elts)
+    (right,) = operands(ctx, node, written)
     (left,) = shield(ctx, [left], start)
     if not last:
         right = arrays.settle(ctx, right, "operand")

@@ -18,6 +18,7 @@ from offloom.frontend.python.values import (
     Deferred,
     Generator,
     Mixed,
+    Product,
     Scalar,
     Stream,
     Value,
@@ -65,7 +66,7 @@ def bind_name(ctx: Context, name: str, value: Value) -> None:
             f"'{name}' belongs to code outside the compiled function, and cannot be assigned",
             "Return the new value, or keep it in an array.",
         )
-    if isinstance(value, Stream | Generator) and not ctx.frame.in_library:
+    if isinstance(value, Stream | Generator | Product) and not ctx.frame.in_library:
         ctx.refuse(f"an iterator cannot be kept in '{name}'", "Write it where it is looped over.")
     if isinstance(value, Deferred) and any(
         isinstance(s, ArrayVar) for s in sources_of(arrays.settle(ctx, value))

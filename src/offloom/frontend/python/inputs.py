@@ -53,7 +53,9 @@ LONGEST_SEQUENCE = 1000
 LONGEST_FIXED_ROW = 8
 LARGE_ARRAY = 512
 """In a call with so many elements, code is specialised for the length of short rows."""
-FIXED_MODULES = frozenset({"numpy", "math", "cmath", "builtins", "operator", "offloom"})
+FIXED_MODULES = frozenset(
+    {"numpy", "math", "cmath", "builtins", "operator", "itertools", "offloom"}
+)
 
 
 class Inputs:

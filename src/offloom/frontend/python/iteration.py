@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
-from offloom.frontend.python import arrays, flow, lists, numbers, positions
+import numpy as np
+
+from offloom.frontend.python import arrays, flow, indexing, lists, numbers, positions, ufuncs
 from offloom.frontend.python.context import Context
+from offloom.frontend.python.dtypes import as_shape
 from offloom.frontend.python.handlers import handles
 from offloom.frontend.python.python_numbers import checked
 from offloom.frontend.python.values import (
@@ -17,6 +21,7 @@ from offloom.frontend.python.values import (
     Lazy,
     List,
     Mixed,
+    Product,
     Range,
     Scalar,
     Static,
@@ -25,6 +30,7 @@ from offloom.frontend.python.values import (
     boolean,
     describe,
     integer,
+    integers,
 )
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
@@ -34,7 +40,7 @@ from offloom.ir.types import INDEX
 LONGEST_UNROLLED = 16
 """Longer tuples of numbers of one type are looped over instead."""
 
-_ZERO, _FALSE = integer(0), boolean(False)
+_ZERO, _ONE, _FALSE = integer(0), integer(1), boolean(False)
 
 
 def as_stream(ctx: Context, value: Value, clamped: bool = True) -> Stream:
@@ -55,7 +61,9 @@ def as_stream(ctx: Context, value: Value, clamped: bool = True) -> Stream:
                 lists.plan_for(ctx, site).changes = True
                 return as_stream(ctx, lists.literal(ctx, items, site))
             return Stream(make.const(len(items)), lambda at: lists.pick(ctx, items, at), len(items))
-        case Generator() | Mixed() | Static(register=int()) | Static(str()):
+        case Static(str(text)):
+            return as_stream(ctx, Items(tuple(map(Static, text))))
+        case Generator() | Product() | Mixed() | Static(register=int()):
             ctx.refuse(
                 f"{describe(value)} cannot be iterated here",
                 "Loop over a range, an array, a list or a tuple.",
@@ -191,6 +199,28 @@ def _zip(ctx: Context, *iterables: Value, strict: Value = _FALSE) -> Value:
 
     unrolled = min((s.unrolled for s in streams if s.unrolled is not None), default=None)
     return Stream(length, lambda at: Items(tuple(s.item(at) for s in streams)), unrolled, after)
+
+
+@handles(itertools.product)
+def _product(ctx: Context, *iterables: Value, repeat: Value = _ONE) -> Value:
+    if not all(isinstance(source, Range | Items) for source in iterables):
+        ctx.refuse("product takes only ranges and tuples in compiled code", "Write nested loops.")
+    return Product(iterables * numbers.known_int(ctx, repeat, "repeat"))
+
+
+@handles(np.ndindex)
+def _ndindex(ctx: Context, *shape: Value) -> Product:
+    extents = as_shape(ctx, shape[0] if len(shape) == 1 else Items(shape))
+    return Product(tuple(make_range(ctx, integer(extent)) for extent in extents))
+
+
+@handles(np.ndenumerate)
+def _ndenumerate(ctx: Context, arr: Value) -> Value:
+    array = arrays.stored(ctx, ufuncs.as_array(ctx, arr))
+    return replace(
+        _ndindex(ctx, integers(array.shape)),
+        pack=lambda at: Items((at, indexing.get(ctx, array, at))),
+    )
 
 
 @handles(map)

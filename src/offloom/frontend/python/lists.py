@@ -80,13 +80,15 @@ def literal(ctx: Context, items: Sequence[Value], site: Hashable) -> Value:
     return made
 
 
-def empty(ctx: Context, length: Expr, site: Hashable) -> List:
-    """A list whose items are yet to be set."""
+def empty(ctx: Context, length: Expr, site: Hashable, rows: arrays.Shape = ()) -> List:
+    """A list whose items are yet to be set. With `rows`, they are lists of that shape."""
     plan = plan_for(ctx, site)
     kinds = tuple(sorted(plan.kinds)) or (PY_INT,)
     dtypes = [kind.dtype for kind in kinds] + ["uint8"] * (len(kinds) > 1)
-    columns = [arrays.allocate(ctx, dtype, (length,), zeroed=len(kinds) > 1) for dtype in dtypes]
-    if not plan.grows:
+    columns = [
+        arrays.allocate(ctx, dtype, (length, *rows), zeroed=len(kinds) > 1) for dtype in dtypes
+    ]
+    if not plan.grows or rows:
         return List(kinds, tuple(columns), site)
     for number, column in enumerate(columns):
         variable = ArrayVar("list", column.base.type, mutable=True)
@@ -113,6 +115,8 @@ def length(ctx: Context, items: List) -> Expr:
 
 
 def get(ctx: Context, items: List, index: Expr) -> Value:
+    if len(items.items[0].shape) > 1:
+        return replace(items, items=tuple(arrays.row(column, index) for column in items.items))
     loaded = [numbers.frozen(ctx, arrays.element(column, (index,))) for column in items.items]
     cases = [
         Scalar(kind, tuple(make.cast(part, part_type(kind)) for part in column.parts))
@@ -125,6 +129,11 @@ def get(ctx: Context, items: List, index: Expr) -> Value:
 
 
 def initialize(ctx: Context, items: List, index: Expr, value: Value) -> None:
+    if len(items.items[0].shape) > 1:
+        ctx.refuse(
+            "a row of a nested list cannot be replaced",
+            "Assign its items, or use a 2-D NumPy array.",
+        )
     plan, kinds = plan_for(ctx, items.site), _kinds_of(ctx, [value])
     plan.kinds |= kinds
     if plan.kinds != set(items.kinds):
@@ -145,6 +154,35 @@ def initialize(ctx: Context, items: List, index: Expr, value: Value) -> None:
         return NONE
 
     by_case(ctx, store, value)
+
+
+def shape_of(ctx: Context, value: Value) -> arrays.Shape | None:
+    """Of a list of numbers, or of such lists."""
+    if isinstance(value, List):
+        return (length(ctx, value), *value.items[0].shape[1:])
+    if not (isinstance(value, Items) and value.is_list):
+        return () if all(isinstance(case, Scalar) for _, case in cases_of(value)) else None
+    inner = {shape_of(ctx, item) for item in value.items} or {()}
+    return (
+        None
+        if len(inner) > 1 or (row := inner.pop()) is None
+        else (make.const(len(value.items)), *row)
+    )
+
+
+def copy_into(ctx: Context, target: List, index: Expr, value: Value) -> None:
+    """Sets an item, which may be a new list of the rows' shape."""
+    if len(target.items[0].shape) == 1:
+        initialize(ctx, target, index, value)
+        return
+    row = get(ctx, target, index)
+    assert isinstance(row, List)
+    if isinstance(value, Items):
+        for number, item in enumerate(value.items):
+            copy_into(ctx, row, make.const(number), item)
+    elif isinstance(value, List):
+        with ctx.loop(length(ctx, row)) as at:
+            copy_into(ctx, row, at, get(ctx, value, at))
 
 
 def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
@@ -233,7 +271,7 @@ def _shape(ctx: Context, value: Value) -> arrays.Shape:
         case Array() | Lazy():
             return value.shape
         case List():
-            return (length(ctx, value),)
+            return (length(ctx, value), *value.items[0].shape[1:])
         case Range():
             return (positions.of_range(ctx, value).length,)
         case Items(items):

@@ -30,7 +30,7 @@ from offloom.ir import make
 from offloom.ir.nodes import Expr, If
 from offloom.ir.types import BOOL, F64, INDEX, U64, ScalarType
 
-TOO_LARGE = "a Python int does not fit in 64 bits"
+TOO_LARGE = "a Python int does not fit in 64 bits; use a float, or np.uint64 if it should wrap"
 
 
 def is_huge(value: Value) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from enum import Enum, IntEnum
 from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
@@ -162,6 +163,13 @@ def _with_huge_int(ctx: Context, op: Operator, left: Value, right: Value) -> Val
 def _on_objects(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
     """At least one side is neither a number nor an array."""
     sides = (left, right)
+    if any(isinstance(side, Static) and isinstance(side.obj, IntEnum) for side in sides):
+        plain = (
+            constant(int(s.obj)) if isinstance(s, Static) and isinstance(s.obj, IntEnum) else s
+            for s in sides
+        )
+        if not any(map(_is_numpy, sides)) or op.name in ("eq", "ne"):
+            return binary(ctx, op, *plain)
     if _is_text(left) and op.name in ("add", "mod", "mul"):
         if (
             isinstance(left, Static)
@@ -192,6 +200,11 @@ def _on_objects(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
             return constant(op.function(*(side.obj for side in sides if isinstance(side, Static))))
         except TypeError as error:
             ctx.fail_like(error)
+    if any(isinstance(side, Static) and isinstance(side.obj, int | float) for side in sides):
+        ctx.refuse(
+            "this number is of a class of its own",
+            "Convert it with int(...) or float(...) before the call.",
+        )
     simple = all(
         isinstance(s, Scalar | Items | List) or (isinstance(s, Static) and _is_plain(s.obj))
         for s in sides
@@ -210,7 +223,7 @@ def _on_objects(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
 
 def _is_plain(obj: object) -> bool:
     """Whether comparing it depends on nothing that can change between calls."""
-    return obj is None or type(obj) is str or isinstance(obj, np.dtype | type | np.ufunc)
+    return obj is None or type(obj) is str or isinstance(obj, np.dtype | type | np.ufunc | Enum)
 
 
 def _is_list(value: Value) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import operator
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,7 @@ from offloom.frontend.python.handlers import handles
 from offloom.frontend.python.inputs import LONGEST_SEQUENCE
 from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.operators import OPERATORS, Operator
+from offloom.frontend.python.slots import predates
 from offloom.frontend.python.values import (
     NONE,
     NP_BOOL,
@@ -39,6 +40,7 @@ from offloom.frontend.python.values import (
     List,
     Method,
     Mixed,
+    Product,
     Scalar,
     Slice,
     Static,
@@ -55,7 +57,7 @@ from offloom.frontend.python.values import (
     real,
 )
 from offloom.ir import make
-from offloom.ir.nodes import Expr, Var
+from offloom.ir.nodes import Expr, Var, next_serial
 from offloom.ir.types import INDEX
 from offloom.library import creation, intrinsics, sequences
 
@@ -219,6 +221,8 @@ def _slice(ctx: Context, first: Value, /, *rest: Value) -> Value:
 
 def _simple_stream(ctx: Context, source: Value) -> Stream | None:
     """The items by position, unless a generator filters them or has several loops."""
+    if isinstance(source, Product):
+        return None
     if not isinstance(source, Generator):
         return iteration.as_stream(ctx, source)
     (first, *others), node = source.node.generators, source.node
@@ -259,18 +263,56 @@ def _tuple(ctx: Context, iterable: Value = _EMPTY, /) -> Value:
     return Items(tuple(items))
 
 
+def _trial(ctx: Context, stream: Stream) -> Value:
+    """An item such as the stream gives. Its code is thrown away."""
+    variables = ctx.variables
+    ctx.variables = dict(variables)
+    try:
+        with ctx.repeated(), ctx.within("trial"):
+            return stream.item(Var("trial", INDEX))
+    except Unreachable:
+        return _ZERO
+    finally:
+        ctx.variables = variables
+
+
+def _row_shape(ctx: Context, source: Value, stream: Stream | None) -> arrays.Shape:
+    """If a comprehension makes a new list for each item, and all of one shape: that shape."""
+    if stream is None or stream.unrolled is not None or not isinstance(source, Generator):
+        return ()
+    if not (depth := _new_levels(source.node.elt)):
+        return ()
+    mark = next_serial()
+    with ctx.nested():
+        shape = lists.shape_of(ctx, _trial(ctx, stream))
+    return shape if shape and len(shape) <= depth and predates(ctx, shape, mark) else ()
+
+
+def _new_levels(node: ast.expr) -> int:
+    """How deep a nested list is new, so that no other name refers to it and it may be copied."""
+    match node:
+        case ast.ListComp(item):
+            return 1 + _new_levels(item)
+        case ast.List(items):
+            return 1 + min(map(_new_levels, items), default=0)
+        case ast.BinOp(ast.List(), ast.Mult()) | ast.BinOp(_, ast.Mult(), ast.List()):
+            return 1
+    return 0
+
+
 @handles(list)
 def _list(ctx: Context, iterable: Value = _EMPTY, /) -> Value:
     site, stream = (ctx.path, ctx.span), _simple_stream(ctx, iterable)
-    if (items := _known_items(ctx, stream, LONGEST_KNOWN_LIST)) is not None:
+    rows = _row_shape(ctx, iterable, stream)
+    if not rows and (items := _known_items(ctx, stream, LONGEST_KNOWN_LIST)) is not None:
         return lists.literal(ctx, items, site)
     if stream is None or stream.unrolled is not None:
         return ctx.call(Static(sequences.collected), iterable)
-    result = lists.empty(ctx, stream.length, site)
+    result = lists.empty(ctx, stream.length, site, rows)
 
     def fill(carried: flow.Carried) -> None:
         def store(at: Expr) -> Value:
-            lists.initialize(ctx, result, at, stream.item(at))
+            lists.copy_into(ctx, result, at, stream.item(at))
             return NONE
 
         iteration.run(ctx, replace(stream, item=store), carried, lambda _: None)
@@ -285,13 +327,8 @@ def _table(ctx: Context, generator: Generator) -> Value:
     stream = _simple_stream(ctx, generator)
     if stream is None or make.integer_of(stream.length) is not None:
         return _list(ctx, generator)
-    variables, has_rows = ctx.variables, False
-    ctx.variables = dict(variables)
-    with ctx.repeated(), ctx.within("trial"), suppress(Unreachable):
-        trial = stream.item(Var("trial", INDEX))
-        has_rows = not all(isinstance(case, Scalar) for _, case in cases_of(trial))
-    ctx.variables = variables
-    if not has_rows:
+    is_number = all(isinstance(case, Scalar) for _, case in cases_of(_trial(ctx, stream)))
+    if is_number or _row_shape(ctx, generator, stream):
         return _list(ctx, generator)
     return ctx.call(Static(creation.from_rows), stream, integer(stream.length))
 

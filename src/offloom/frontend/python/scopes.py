@@ -63,6 +63,10 @@ class Scope:
                     live = self._loop(
                         stmt, live, self._live(stmt.orelse, live, on_break, on_continue)
                     )
+                case ast.With():
+                    live = self._live(stmt.body, live, on_break, on_continue).union(
+                        *map(_reads, stmt.items)
+                    )
                 case ast.Break():
                     live = on_break
                 case ast.Continue():

@@ -20,6 +20,7 @@ from offloom.frontend.python.values import (
     Generator,
     List,
     Mixed,
+    Product,
     Refused,
     Scalar,
     Stream,
@@ -85,7 +86,7 @@ def storable(ctx: Context, name: str, value: Value) -> Value:
         return isinstance(case, List) and case.used is not None
 
     for _, case in cases_of(value):
-        if growing(case) or isinstance(case, Stream | Generator):
+        if growing(case) or isinstance(case, Stream | Generator | Product):
             what = "a list that is appended to" if growing(case) else "an iterator"
             problem = f"'{name}' cannot be {what} on one path and something else on another"
             return Refused(CompileError(problem, ctx.span, "Use an array of a fixed size."))

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
+import numpy as np
+
 from offloom.frontend.python import (
     arrays,
     attributes,
@@ -40,6 +42,7 @@ from offloom.frontend.python.values import (
     Generator,
     Items,
     Mixed,
+    Product,
     Static,
     Stream,
     Value,
@@ -88,6 +91,16 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             _while(ctx, node)
         case ast.Break() | ast.Continue():
             flow.leave(ctx, ctx.frame.loops[-1][isinstance(node, ast.Continue)])
+        case ast.With([ast.withitem(ast.Call(manager, [], options), None)], body):
+            _require_quiet_errstate(ctx, node, manager, options)
+            run(ctx, body)
+        case ast.Return(ast.Dict(keys, values)) if (
+            ctx.frame.on_return is None and keys and all(keys)
+        ):
+            pairs = operands(
+                ctx, node, *(ast.Tuple([k, v]) for k, v in zip(keys, values, strict=True) if k)
+            )
+            finish(ctx, Deferred((Static(dict), _generalized(Items(tuple(pairs))))))
         case ast.Return(value):
             finish(ctx, operands(ctx, node, value)[0] if value else NONE)
         case ast.Raise():
@@ -125,6 +138,19 @@ def _if(ctx: Context, node: ast.If, tests: Sequence[ast.expr]) -> Value:
     return flow.choose(
         ctx, holds, lambda: _if(ctx, node, tests[1:]), lambda: run(ctx, node.orelse), live
     )
+
+
+def _require_quiet_errstate(
+    ctx: Context, node: ast.With, manager: ast.expr, options: list[ast.keyword]
+) -> None:
+    """Compiled code gives none of NumPy's warnings, so these settings change nothing."""
+    function, *settings = operands(ctx, node, manager, *(option.value for option in options))
+    if not (isinstance(function, Static) and function.obj is np.errstate):
+        unsupported(ctx, node)
+    if any(setting not in (Static("ignore"), Static("warn")) for setting in settings):
+        ctx.refuse(
+            "compiled code cannot trap floating-point errors", "Test the result with np.isfinite."
+        )
 
 
 # --- Assignment ---
@@ -342,6 +368,9 @@ def iterate(
     ctx: Context, source: Value, carried: flow.Carried | None, each: Callable[[Value], object]
 ) -> None:
     """Does `each` for every item. A generator expression becomes the loops that it spells out."""
+    if isinstance(source, Product):
+        _combinations(ctx, source, (), carried, each)
+        return
     if not isinstance(source, Generator):
         iteration.run(ctx, source, carried, each)
         return
@@ -372,7 +401,27 @@ def iterate(
     flow.by_case(ctx, lambda case: clause(0, case), source.source)
 
 
+def _combinations(
+    ctx: Context,
+    product: Product,
+    chosen: tuple[Value, ...],
+    carried: flow.Carried | None,
+    each: Callable[[Value], object],
+) -> None:
+    if len(chosen) == len(product.sources):
+        each(product.pack(Items(chosen)))
+    else:
+        source = product.sources[len(chosen)]
+        iterate(
+            ctx,
+            source,
+            carried,
+            lambda item: _combinations(ctx, product, (*chosen, item), carried, each),
+        )
+
+
 def generator_frame(ctx: Context, generator: Generator) -> Frame:
     outer, node = generator.parent, generator.node
-    key = ctx.memory.path(ctx.path, node)
-    return Frame(key, scope_of(node), outer.definition, outer.function, outer, outer.in_library)
+    return Frame(
+        generator.key, scope_of(node), outer.definition, outer.function, outer, outer.in_library
+    )

@@ -208,6 +208,16 @@ class Generator:
     parent: Frame
     source: Value
     """What its first `for` runs over."""
+    key: int
+    """Of its frame, which all its iterations share."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """An iterator over every combination of the items of some sequences."""
+
+    sources: tuple[Value, ...]
+    pack: Callable[[Items], Value] = field(default=lambda items: items, compare=False)
 
 
 @dataclass(frozen=True)
@@ -234,7 +244,17 @@ UNBOUND = Unbound()
 Compound: TypeAlias = Items | List | Range | Slice | Closure | Method | Deferred
 Arraylike: TypeAlias = Array | Lazy
 Value: TypeAlias = (
-    Scalar | Array | Lazy | Static | Compound | Stream | Generator | Mixed | Unbound | Refused
+    Scalar
+    | Array
+    | Lazy
+    | Static
+    | Compound
+    | Stream
+    | Generator
+    | Product
+    | Mixed
+    | Unbound
+    | Refused
 )
 
 
@@ -331,6 +351,7 @@ _DESCRIPTIONS = {
     Deferred: "a computed string",
     Stream: "an iterator",
     Generator: "a generator",
+    Product: "an iterator",
     Mixed: "a value whose type depends on the path",
 }
 
