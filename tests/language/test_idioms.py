@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import types
 
 import numpy as np
 import pytest
@@ -109,3 +110,53 @@ def test_a_changed_list_with_two_names_is_an_error_and_not_two_copies():
     with pytest.raises(ValueError, match="another name"):
         ol.jit(bump)(items, items)
     assert items == [1, 2]
+
+
+def test_a_tuple_grows_in_a_short_constant_loop(agrees):
+    def shape_for(n):
+        shape = ()
+        for i in range(3):
+            shape += (i * n,)
+        return shape
+
+    agrees(shape_for, 2)
+
+
+def test_an_array_of_accumulators_has_their_dtype(agrees):
+    def totals(a):
+        items, total = [0] * len(a), 0.0
+        for i in range(len(a)):
+            items[i] += a[i]
+            total += a[i]
+        return np.array(items), np.array([total, total])
+
+    agrees(totals, np.arange(20, dtype=np.float32))
+
+
+def test_a_placeholder_left_in_a_list_is_not_given_the_wrong_dtype(agrees):
+    def partly(a):
+        items = [0] * len(a)
+        items[0] = a[0]
+        return np.array(items)
+
+    agrees.or_stops(partly, np.ones(20, np.float32))
+
+
+def test_picked_columns_are_laid_out_as_in_numpy(agrees):
+    def through_ravel(m):
+        picked = m[:, [0, 1, 2]]
+        picked.ravel()[0] = 5
+        return picked
+
+    agrees(through_ravel, np.zeros((2, 3)))
+
+
+def test_fields_are_written_back_before_a_raise():
+    def count_and_fail(state):
+        state.calls += 1
+        raise KeyError(state.calls)
+
+    state = types.SimpleNamespace(calls=0)
+    with pytest.raises(KeyError):
+        ol.jit(count_and_fail)(state)
+    assert state.calls == 1

@@ -19,9 +19,10 @@ from offloom.ir.nodes import Call, Check, Function
 from offloom.ir.traverse import walk
 from offloom.lower.arithmetic import lower_arithmetic
 from offloom.lower.memory import insert_releases, place_scratch_arrays
+from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
-from offloom.lower.vectors import jam_outer_loops, lower_vectors
+from offloom.lower.vectors import lower_vectors
 from offloom.plan import loops
 from offloom.plan.planner import Planner
 from offloom.plan.vectors import choose_vector_loops

@@ -19,44 +19,36 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
-    Block,
     Body,
     Check,
     Expr,
     Function,
     If,
-    Leave,
     Let,
     Load,
     Loop,
     Op,
     Reduction,
-    Repeat,
     Stmt,
     Store,
     Var,
 )
 from offloom.ir.traverse import (
-    assigned_in,
     bodies,
     clone,
-    has_loop,
     map_bodies,
     map_statements,
     nodes_in,
     rewrite_body,
-    substitute,
     walk,
 )
 from offloom.ir.types import F32, INDEX, ScalarType
 from offloom.lower.arithmetic import fuse_multiply_add
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
-from offloom.transform.jam import jam, scratch_arrays
 
 _ROUNDS_PER_BLOCK = 32
 """How many terms a lane adds up before the lanes are combined. It bounds the rounding error."""
-_JAMMED_VECTORS = 4
 _FEWEST_VECTORS = 2
 _LIGHT_BODY = 10
 """In cycles. Up to here the latency of an addition shows, so several vectors are kept in flight."""
@@ -69,7 +61,7 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
             if not (isinstance(stmt, Loop) and stmt.vector):
                 result.append(map_bodies(stmt, lowered))
             else:
-                before, loop, after = _defer_checks(stmt)
+                before, loop, after = defer_checks(stmt)
                 in_floats = any(type_of(target).is_float for target, _ in loop.reductions)
                 lanes = (
                     _Lanes(loop, planner, function.out_of_memory).statements()
@@ -82,63 +74,7 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
     return replace(function, body=lowered(function.body))
 
 
-def jam_outer_loops(function: Function, planner: Planner) -> Function:
-    def change(stmt: Stmt) -> Iterable[Stmt]:
-        if isinstance(stmt, Loop) and stmt.vector and has_loop(stmt.body):
-            return _across_iterations(stmt, planner, function.out_of_memory)
-        return (stmt,)
-
-    return replace(function, body=map_statements(function.body, change))
-
-
-def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body:
-    """Whole strips of an outer loop run in step; what is left over runs as it was."""
-    span = loop.span
-    carried = [v.type for v in assigned_in(loop.body) if isinstance(v, Var) and v.type.is_float]
-    lanes = planner.cpu.vector_bytes * 8 // max((type.bits for type in carried), default=64)
-    roomy = len(carried) <= 3 and not scratch_arrays(loop)
-    width = lanes * (_JAMMED_VECTORS if roomy else _JAMMED_VECTORS // 2)
-    start, stop, strips, strip = (Var(name, INDEX) for name in ("start", "stop", "strips", "strip"))
-    (twin,) = clone((loop,))
-    assert isinstance(twin, Loop)
-    before, twin, after = _defer_checks(twin)
-    body = map_statements((*before, *twin.body, *after), lambda s: [_with_fused_sums(s, planner)])
-    if after:
-        body = map_statements(body, partial(_left_on_failure, after))
-    for target, operator in loop.reductions:
-        # Each lane reduces its own terms, and they are combined in order at the end.
-        assert isinstance(target, Var)
-        own = Var(target.name, target.type, mutable=True)
-        total = Assign(target, combine(operator, target, own), span)
-        body = (
-            Let(own, identity(operator, own.type), span),
-            *substitute(body, {target: own}),
-            total,
-        )
-    twin = replace(twin, body=body, reductions=loop.reductions)
-    whole = make.sub(stop, start)
-    jammed = jam(twin, make.add(start, make.mul(strip, const(width))), width, out_of_memory)
-    rest = make.add(start, make.mul(strips, const(width)))
-    return (
-        Let(start, loop.start, span),
-        Let(stop, make.op("max", loop.stop, start), span),
-        Let(strips, make.op("floordiv", whole, const(width)), span),
-        Loop(strip, ZERO, strips, jammed, span),
-        replace(loop, start=rest, stop=stop, vector=False),
-    )
-
-
-def _left_on_failure(tests: Body, stmt: Stmt) -> Iterable[Stmt]:
-    """A `while` loop might never end on the values that follow a failed check."""
-    match stmt:
-        case Block(label, (*before, Repeat(body) as loop)):
-            passed = make.all_of(*(test.condition for test in tests if isinstance(test, Check)))
-            exit = If(make.negate(passed), (Leave(label, stmt.span),), (), stmt.span)
-            return (replace(stmt, body=(*before, replace(loop, body=(*body, exit)))),)
-    return (stmt,)
-
-
-def _with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
+def with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
     """The terms of a reduction may be added by fused multiply-adds."""
     if not (isinstance(stmt, Loop) and planner.cpu.has_fma) or planner.options.exact:
         return stmt
@@ -151,7 +87,7 @@ def _with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
     return replace(stmt, body=rewrite_body(stmt.body, rule)) if sums else stmt
 
 
-def _defer_checks(loop: Loop) -> tuple[Body, Loop, Body]:
+def defer_checks(loop: Loop) -> tuple[Body, Loop, Body]:
     checks = [stmt for stmt in walk(loop.body) if isinstance(stmt, Check)]
     if not checks:
         return (), loop, ()
@@ -188,7 +124,7 @@ class _Lanes:
         self.loop, self.span, self.out_of_memory = loop, loop.span, out_of_memory
         plain = replace(loop, body=rewrite_body(loop.body, _without_precision))
         self.plain = plain.body
-        (self.fused,) = bodies(_with_fused_sums(plain, planner))
+        (self.fused,) = bodies(with_fused_sums(plain, planner))
         self.targets = {t: operator for t, operator in loop.reductions if isinstance(t, Var)}
         self.precise = {
             stmt.variable

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import inspect
+from enum import Enum
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 
 import numpy as np
 
-from offloom.frontend.python import flow, ufuncs
+from offloom.frontend.python import arrays, flow, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import dtype_value
+from offloom.frontend.python.handlers import handles
 from offloom.frontend.python.scopes import Cell
 from offloom.frontend.python.values import (
+    NONE,
     UNBOUND,
     Array,
     Deferred,
@@ -32,6 +35,7 @@ from offloom.frontend.python.values import (
     describe,
     integer,
     integers,
+    is_complex,
 )
 from offloom.ir import make
 from offloom.library import methods
@@ -64,6 +68,8 @@ def _of_data(ctx: Context, owner: Value, name: str) -> Value:
                 return found
         case Items(items, cls) if name in getattr(cls.obj, "_fields", ()):
             return items[int(cls.obj._fields.index(name))]
+        case Items(_, cls) if name == "_replace" and cls.register is not None:
+            return Method((Static(_replaced), owner))
         case Items(_, cls) if cls.register is not None and not hasattr(tuple, name):
             return _of_class(ctx, owner, cls, name) or ctx.inputs.follow("attribute", cls, name)
         case Items() | List() if name in methods.OF_LISTS:
@@ -76,6 +82,19 @@ def _of_data(ctx: Context, owner: Value, name: str) -> Value:
         f"'{name}' of {describe(owner)} is not supported",
         "Do this part outside the compiled function, or write it as a loop.",
     )
+
+
+def _replaced(ctx: Context, owner: Items, /, **changes: Value) -> Value:
+    fields = owner.cls.obj._fields
+    if changes.keys() - set(fields):
+        ctx.refuse(
+            "_replace names a field that does not exist", f"The fields are {', '.join(fields)}."
+        )
+    items = (changes.get(name, item) for name, item in zip(fields, owner.items, strict=True))
+    return arrays.settle(ctx, Items(tuple(items), owner.cls))
+
+
+handles(_replaced)(_replaced)
 
 
 def _of_array(ctx: Context, owner: Scalar | Array | Lazy, name: str) -> Value | None:
@@ -152,6 +171,20 @@ def put(ctx: Context, owner: Value, name: str, value: Value) -> Value:
     """Assigns a field. The object itself is updated when the function returns."""
     if isinstance(owner, Mixed):
         return flow.by_case(ctx, lambda case: put(ctx, case, name, value), owner)
+    if isinstance(owner, Array) and name in ("real", "imag") and is_complex(owner.dtype):
+        ufuncs.assign(ctx, arrays.component(owner, int(name == "imag")), value)
+        return value
+    if (
+        isinstance(owner, Static)
+        and owner.register is not None
+        and isinstance(inspect.getattr_static(type(owner.obj), name, None), property)
+    ):
+        declared = ctx.inputs.follow("attribute", _class(ctx, owner), name)
+        assert isinstance(declared, Static)
+        if (setter := ctx.inputs.follow("attribute", declared, "fset")) == NONE:
+            ctx.fail(AttributeError, f"property '{name}' has no setter")
+        ctx.call(setter, owner, value)
+        return value
     if isinstance(owner, Items | Scalar):
         ctx.fail(AttributeError, f"cannot set '{name}' of {describe(owner)}")
     if not is_assignable(owner, name):
@@ -173,8 +206,12 @@ def is_assignable(owner: Value, name: str) -> bool:
     obj = owner.obj
     declared = inspect.getattr_static(type(obj), name, None)
     return (
-        not isinstance(obj, ModuleType | type)
-        and type(obj).__setattr__ is object.__setattr__  # type: ignore[comparison-overlap]
+        (hasattr(obj, "__dict__") or declared is not None)
+        and not isinstance(obj, ModuleType | type | Enum)
+        and not any(
+            isinstance(getattr(type(obj), hook), FunctionType)
+            for hook in ("__setattr__", "__getattribute__")
+        )
         and (isinstance(declared, MemberDescriptorType) or not hasattr(declared, "__set__"))
     )
 

@@ -290,9 +290,12 @@ class _Selection:
         if not self.pickers:
             return view
         shape, locate = self._picked()
-        ranks = tuple(range(len(shape)))
+        # As in NumPy, the axes of the index arrays are outermost in memory.
+        picked = len(shape) - len(view.shape) + len(self.pickers)
+        at = self.pickers[0][0] if self.adjacent else 0
+        ranks = tuple(axis - len(shape) * (at <= axis < at + picked) for axis in range(len(shape)))
         return arrays.copy(
-            ctx, Lazy(view.dtype, shape, ranks, lambda at: arrays.element(view, locate(at)))
+            ctx, Lazy(view.dtype, shape, ranks, lambda place: arrays.element(view, locate(place)))
         )
 
     def put(self, value: Value) -> None:

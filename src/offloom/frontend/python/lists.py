@@ -248,6 +248,7 @@ def to_array(ctx: Context, value: Value, dtype: str | None) -> Array:
     """`np.array` of nested sequences."""
     if dtype is None:
         dtype = np.result_type(*_dtypes(value) or {"float64"}).name
+        _require_dtype(ctx, value, dtype)
     result = arrays.allocate(ctx, dtype, _shape(ctx, value))
     _fill(ctx, result, value)
     return result
@@ -258,12 +259,32 @@ def _dtypes(value: Value) -> set[str]:
         case Items():
             return set().union(*map(_dtypes, value.items))
         case List():
-            return {kind.dtype for kind in value.kinds}
+            # Python's numbers among NumPy's are taken to be placeholders, as in `[0] * n`.
+            return {mixtures.promote(value.kinds)}
+        case Mixed() if all(isinstance(case, Scalar) for _, case in value.cases):
+            return {
+                mixtures.promote(case.kind for _, case in value.cases if isinstance(case, Scalar))
+            }
         case Range():
             return {"int64"}
         case Static() if numbers.is_huge(value):
             return {"uint64" if known_number(value) > 0 else "int64"}
     return {case.dtype for _, case in cases_of(value) if isinstance(case, Scalar | Array | Lazy)}
+
+
+def _require_dtype(ctx: Context, value: Value, dtype: str) -> None:
+    """Checks that no placeholder is left which would give the array another dtype."""
+    for item in value.items if isinstance(value, Items) else ():
+        _require_dtype(ctx, item, dtype)
+    if not isinstance(value, List):
+        return
+    tags = replace(value.items[-1], shape=(length(ctx, value), *value.items[-1].shape[1:]))
+    for number, kind in enumerate(value.kinds):
+        if np.result_type(kind.dtype, dtype) != dtype:
+            with arrays.each_index(ctx, tags.shape, arrays.row_major(len(tags.shape))) as at:
+                other = make.op("ne", arrays.element(tags, at).expr, make.const(number, U8))
+                message = "the dtype of this array depends on the types in a list; give a dtype"
+                ctx.check(other, NotImplementedError, message, deferrable=True)
 
 
 def _shape(ctx: Context, value: Value) -> arrays.Shape:

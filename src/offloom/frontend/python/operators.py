@@ -217,7 +217,7 @@ def _on_objects(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
         ctx.fail(TypeError, f"unsupported operand types: {describe(left)} and {describe(right)}")
     ctx.refuse(
         f"this operator is not supported between {describe(left)} and {describe(right)}",
-        "Apply it to numbers or arrays; to test for None, write `is None`.",
+        "To test for None, write `is None`." if NONE in sides else "Apply it to numbers or arrays.",
     )
 
 

@@ -32,11 +32,12 @@ from offloom.frontend.python.values import (
     with_items,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Const, Expr, Extent, If, Let, Stmt, Var, Variable
+from offloom.ir.nodes import ArrayVar, Const, Expr, Extent, If, Let, Source, Stmt, Var, Variable
 from offloom.ir.traverse import is_stable, variables
 from offloom.ir.types import INDEX, ArrayType
 from offloom.support.diagnostics import CompileError
 
+MOST_TYPES = 12
 _COUNTER_LIMIT = 2**61
 _COUNTER_STEP = 2**8
 """To pass the limit's margin in such steps takes 2^54 iterations, so counters need no check."""
@@ -76,7 +77,7 @@ def keys_of(value: Value) -> set[Hashable]:
     return {key_of(case) for _, case in cases_of(value)}
 
 
-def predates(ctx: Context, sources: Iterable[Expr | ArrayVar], mark: int) -> bool:
+def predates(ctx: Context, sources: Iterable[Source], mark: int) -> bool:
     """Whether every variable in them was in scope when `mark` was taken."""
     return all(v.serial < mark or v in ctx.inputs.outermost for v in variables(*sources))
 
@@ -171,6 +172,11 @@ class Slot:
     def _admit(self, case: Value) -> None:
         key, form = key_of(case), self._form
         if key not in form.examples:
+            if self._in_loop and len(form.examples) >= MOST_TYPES:
+                self._ctx.refuse(
+                    f"'{self._name}' has more than {MOST_TYPES} different types or lengths",
+                    "Give it one type; use a list or an array for something that grows.",
+                )
             form.examples[key] = case
             self._grow()
         if isinstance(case, Scalar) and case.kind == PY_INT:
@@ -326,4 +332,4 @@ class Slot:
 
 
 def is_outer(ctx: Context, value: Value, mark: int) -> bool:
-    return predates(ctx, sources_of(value), mark)  # type: ignore[arg-type]
+    return predates(ctx, sources_of(value), mark)

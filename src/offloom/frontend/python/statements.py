@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import importlib
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NoReturn
@@ -15,25 +14,21 @@ from offloom.frontend.python import (
     arrays,
     attributes,
     flow,
-    indexing,
     iteration,
-    lists,
-    mixtures,
     operators,
 )
-from offloom.frontend.python.boxing import Boxes
+from offloom.frontend.python.assignments import assign, bind, update
 from offloom.frontend.python.context import Context, Unreachable
+from offloom.frontend.python.endings import fail_assertion, finish, generalized, raise_exception
 from offloom.frontend.python.expressions import (
     closure,
     condition,
     evaluate,
     locate,
     operands,
-    shield,
     unsupported,
 )
 from offloom.frontend.python.inputs import FIXED_MODULES
-from offloom.frontend.python.operators import OPERATORS
 from offloom.frontend.python.scopes import Cell, Frame, Names, assigned_names, scope_of
 from offloom.frontend.python.values import (
     NONE,
@@ -41,15 +36,14 @@ from offloom.frontend.python.values import (
     Deferred,
     Generator,
     Items,
-    Mixed,
     Product,
+    Range,
     Static,
     Stream,
     Value,
-    with_items,
 )
+from offloom.ir import make
 from offloom.ir.nodes import Repeat
-from offloom.support import objects
 
 
 def run_function(ctx: Context, node: ast.FunctionDef | ast.Lambda) -> Value:
@@ -73,12 +67,12 @@ def run(ctx: Context, body: Sequence[ast.stmt]) -> Value:
 def _statement(ctx: Context, node: ast.stmt) -> None:
     match node:
         case ast.Assign(targets, value):
-            _assign(ctx, targets, value)
+            assign(ctx, targets, value)
         case ast.AnnAssign(target, _, value):
             if value is not None:
-                _assign(ctx, [target], value)
+                assign(ctx, [target], value)
         case ast.AugAssign():
-            _update(ctx, node)
+            update(ctx, node)
         case ast.Expr(value):
             arrays.settle(ctx, evaluate(ctx, value))
         case ast.If(test, _, otherwise):
@@ -100,13 +94,13 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             pairs = operands(
                 ctx, node, *(ast.Tuple([k, v]) for k, v in zip(keys, values, strict=True) if k)
             )
-            finish(ctx, Deferred((Static(dict), _generalized(Items(tuple(pairs))))))
+            finish(ctx, Deferred((Static(dict), generalized(Items(tuple(pairs))))))
         case ast.Return(value):
             finish(ctx, operands(ctx, node, value)[0] if value else NONE)
         case ast.Raise():
-            _raise(ctx, node)
+            raise_exception(ctx, node)
         case ast.Assert(test):
-            flow.choose(ctx, condition(ctx, test), lambda: NONE, lambda: _fail_assertion(ctx, node))
+            flow.choose(ctx, condition(ctx, test), lambda: NONE, lambda: fail_assertion(ctx, node))
         case ast.FunctionDef(name):
             function = closure(ctx, node)
             for decorator in reversed(operands(ctx, node, *node.decorator_list)):
@@ -153,78 +147,6 @@ def _require_quiet_errstate(
         )
 
 
-# --- Assignment ---
-
-
-def _assign(ctx: Context, targets: Sequence[ast.expr], source: ast.expr) -> None:
-    value = evaluate(ctx, source)
-    if len(targets) > 1:
-        value = arrays.settle(ctx, value, "value")
-    for target in targets:
-        bind(ctx, target, value)
-
-
-def bind(ctx: Context, target: ast.expr, value: Value) -> None:
-    start = len(ctx.body)
-    locate(ctx, target)
-    match target:
-        case ast.Name(name):
-            flow.bind_name(ctx, name, value)
-        case ast.Subscript(container, key):
-            place = operands(ctx, target, container, key)
-            indexing.put(ctx, place[0], place[1], *shield(ctx, [value], start))
-        case ast.Attribute(owner, name):
-            attributes.put(ctx, operands(ctx, target, owner)[0], name, *shield(ctx, [value], start))
-        case ast.Tuple(targets) | ast.List(targets):
-            items = flow.by_case(
-                ctx, lambda case: _unpack(ctx, targets, case), arrays.settle(ctx, value, "value")
-            )
-            assert isinstance(items, Items)
-            for inner, item in zip(targets, items.items, strict=True):
-                bind(ctx, inner.value if isinstance(inner, ast.Starred) else inner, item)
-        case _:
-            unsupported(ctx, target)
-
-
-def _unpack(ctx: Context, targets: Sequence[ast.expr], value: Value) -> Value:
-    if isinstance(value, Generator):
-        value = ctx.call(Static(list), value)
-    star = next((n for n, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is None:
-        return Items(tuple(iteration.unpack(ctx, value, len(targets))))
-    items = iteration.known_items(ctx, value)
-    stop = len(items) - (len(targets) - star - 1)
-    if stop < star:
-        ctx.fail(ValueError, "not enough values to unpack")
-    rest = lists.literal(ctx, items[star:stop], (ctx.path, targets[star]))
-    return Items((*items[:star], rest, *items[stop:]))
-
-
-def _update(ctx: Context, node: ast.AugAssign) -> None:
-    target = node.target
-    if isinstance(target, ast.Subscript):
-        found = operands(ctx, target, target.value, target.slice)
-        container, key = (arrays.settle(ctx, part, "index") for part in found)
-        old = indexing.get(ctx, container, key)
-    elif isinstance(target, ast.Attribute):
-        (container,) = operands(ctx, target, target.value)
-        old = attributes.get(ctx, container, target.attr)
-    else:
-        old = evaluate(ctx, target)
-    start = len(ctx.body)
-    (value,) = operands(ctx, node, node.value)
-    (old,) = shield(ctx, [old], start)
-    new = operators.in_place(ctx, OPERATORS[type(node.op)], old, value)
-    same = operators.is_updated_in_place(old)
-    if isinstance(target, ast.Subscript):
-        indexing.put(ctx, container, key, new)
-    elif isinstance(target, ast.Attribute):
-        if not (same and attributes.is_assignable(container, target.attr)):
-            attributes.put(ctx, container, target.attr, new)
-    elif not same:
-        bind(ctx, target, new)
-
-
 def _import(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         module = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
@@ -236,56 +158,6 @@ def _import(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(node, ast.ImportFrom):
             value = attributes.get(ctx, value, alias.name)
         flow.bind_name(ctx, alias.asname or alias.name, value)
-
-
-# --- Leaving ---
-
-
-def finish(ctx: Context, value: Value) -> NoReturn:
-    if ctx.frame.on_return is not None:
-        flow.leave(ctx, ctx.frame.on_return, value)
-    inputs, changes = ctx.inputs, []
-    for cell, old in ctx.fields.items():
-        if (new := flow.current(ctx, cell)) != old:
-            owner = Static(inputs.objects[-1 - cell.owner], -1 - cell.owner)
-            changes.append(Items((Static(setattr), owner, Static(cell.name), _generalized(new))))
-    for register, items in inputs.changed_lists.items():
-        original = Static(inputs.objects[register], register)
-        changes.append(
-            Items(
-                (Static(operator.setitem), original, Static(slice(None)), replace(items, site=None))
-            )
-        )
-    value, boxes = _generalized(value), Boxes(ctx)
-    template = boxes.box(
-        Deferred((Static(objects.after_changes), value, *changes)) if changes else value
-    )
-    ctx.stop(ctx.outcome("return", template), boxes.values, error=False)
-
-
-def _generalized(value: Value) -> Value:
-    if isinstance(value, Items):
-        return with_items(value, [_generalized(item) for item in value.items])
-    return mixtures.generalize(value) if isinstance(value, Mixed) else value
-
-
-def _raise(ctx: Context, node: ast.Raise) -> NoReturn:
-    if node.exc is None:
-        ctx.refuse("a bare `raise` cannot be used in compiled code", "Name the exception.")
-    error, *cause = operands(ctx, node, node.exc, *filter(None, [node.cause]))
-    if isinstance(error, Static) and isinstance(error.obj, type):
-        error = ctx.call(error)
-    _throw(ctx, Deferred((Static(objects.with_cause), error, *cause)) if cause else error)
-
-
-def _fail_assertion(ctx: Context, node: ast.Assert) -> NoReturn:
-    _throw(ctx, Deferred((Static(AssertionError), *operands(ctx, node, *filter(None, [node.msg])))))
-
-
-def _throw(ctx: Context, error: Value) -> NoReturn:
-    boxes = Boxes(ctx)
-    template = boxes.box(error)
-    ctx.stop(ctx.outcome("fail" if ctx.frame.in_library else "raise", template), boxes.values)
 
 
 # --- Loops ---
@@ -317,6 +189,16 @@ def _for(ctx: Context, node: ast.For, source: Value) -> Value:
     source = arrays.settle(ctx, source, "source")
     if isinstance(source, Items):
         source = iteration.as_stream(ctx, source)
+    elif isinstance(source, Range) and any(
+        isinstance(flow.current(ctx, Cell(frame.key, name)), Items)
+        for name in _rebound(ctx, node) & scope.live_at_head[node]
+    ):
+        # A tuple may grow in each iteration, which only works if the loop is unrolled.
+        stream = iteration.as_stream(ctx, source)
+        if (
+            length := make.integer_of(stream.length)
+        ) is not None and length <= iteration.LONGEST_UNROLLED:
+            source = replace(stream, unrolled=length)
 
     def whole(carried: flow.Carried | None) -> None:
         def build(on_break: flow.Exit) -> Value:

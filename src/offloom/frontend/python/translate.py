@@ -13,6 +13,7 @@ from offloom.frontend.python import (  # noqa: F401 (importing them fills the ta
     calls,
     flow,
     intrinsics,
+    list_functions,
     lists,
     math_functions,
     numpy_functions,
@@ -20,6 +21,7 @@ from offloom.frontend.python import (  # noqa: F401 (importing them fills the ta
     statements,
 )
 from offloom.frontend.python.context import Context, Memory, Restart, Unreachable
+from offloom.frontend.python.endings import finish
 from offloom.frontend.python.inputs import Inputs
 from offloom.frontend.python.scopes import Frame, scope_of
 from offloom.frontend.python.source import definition_of
@@ -79,7 +81,7 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
     ctx.frame = Frame(ctx.memory.path(node), scope_of(node), definition, itself)
     for position, name in enumerate(function.__code__.co_varnames[:count]):
         flow.bind_name(ctx, name, ctx.inputs.reach("argument", -1, position))
-    statements.finish(ctx, statements.run_function(ctx, node))
+    finish(ctx, statements.run_function(ctx, node))
 
 
 def _require_distinct_objects(ctx: Context) -> None:
