@@ -55,6 +55,10 @@ class Interpreted:
         """The function as of "frontend", "lowered", or the pass with this name or position."""
         return lambda *arguments, **keywords: self._call(stage, self._bound(arguments, keywords))
 
+    def version_for(self, *arguments):
+        """The compiled version that a call would try first."""
+        return self._version_for(self._bound(arguments, {}), self.speculate)[0]
+
     def _bound(self, arguments, keywords):
         signature = inspect.signature(self.function, follow_wrapped=False)
         bound = signature.bind(*arguments, **keywords)
