@@ -6,8 +6,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Body, Expr, If, Load, Loop, Stmt, Store
-from offloom.ir.traverse import bodies, nodes, operands
+from offloom.ir.nodes import (
+    ArrayVar,
+    Body,
+    Expr,
+    Extent,
+    If,
+    Load,
+    Loop,
+    Source,
+    Stmt,
+    Store,
+    Stride,
+)
+from offloom.ir.traverse import bodies, children, nodes, operands
 
 Path = tuple[Loop | Expr | None, ...]
 """The enclosing loops and conditions. None stands for control flow that is not modelled."""
@@ -19,6 +31,15 @@ class Access(NamedTuple):
     writes: bool
     path: Path
     stmt: Stmt
+
+
+def contents_used(*roots: Source) -> list[Source]:
+    """The parts of the expressions, without the arrays of which only the shape is used."""
+    found = list(roots)
+    for node in found:
+        if not isinstance(node, Extent | Stride):
+            found += children(node)
+    return found
 
 
 def accesses_in(body: Body, path: Path = ()) -> Iterator[Access]:

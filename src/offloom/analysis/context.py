@@ -11,7 +11,7 @@ from offloom.ir.traverse import bodies, map_bodies
 
 
 def in_order(body: Iterable[Stmt], facts: Facts) -> Iterator[Stmt]:
-    """Yields each statement while `facts` holds just before it."""
+    """Yields each statement while `facts` holds just before it, whether or not it is entered."""
     with facts.scope():
         for stmt in body:
             yield stmt

@@ -34,7 +34,7 @@ from offloom.ir.nodes import (
     Variable,
     View,
 )
-from offloom.ir.traverse import is_stable, nodes, rewrite
+from offloom.ir.traverse import assigned_in, bodies, is_stable, nodes, rewrite
 from offloom.ir.types import BOOL, INDEX, WIDE
 
 _STEPS_PER_PROOF = 60
@@ -97,7 +97,7 @@ class Facts:
                 self._inherit(variable, value)
 
     def _inherit(self, copy: Var | Extent, value: Expr) -> None:
-        """A snapshot of a mutable variable plus an offset keeps what is known of the variable now."""
+        """A snapshot of a mutable variable plus an offset keeps what is now known of it."""
         symbols = self.symbols
         rank = poly.highest(polynomial := symbols.polynomial(value))
         factor, offset = poly.split(polynomial, rank)
@@ -166,7 +166,7 @@ class Facts:
                 fact.alive = False
 
     def step_over(self, stmt: Stmt) -> None:
-        """Takes in what a simple statement establishes."""
+        """Takes in what a statement establishes, and drops what it may make untrue."""
         match stmt:
             case Let(Var(mutable=False) as variable, value):
                 assert value is not None and not isinstance(value, ArrayVar | Alloc | View)
@@ -178,6 +178,9 @@ class Facts:
                 self.forget(stmt.variable)
             case Check(deferrable=False):
                 self.learn(stmt.condition)
+            case _ if self._fragile and bodies(stmt):
+                for changed in assigned_in([stmt]):
+                    self.forget(changed)
 
     @contextmanager
     def scope(self) -> Iterator[None]:

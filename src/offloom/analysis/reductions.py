@@ -9,23 +9,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from offloom.analysis.accesses import contents_used
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
     Body,
     Expr,
-    Extent,
     Load,
     Op,
-    Source,
     Stmt,
     Store,
-    Stride,
     Var,
     Variable,
 )
-from offloom.ir.traverse import children, operands, walk
+from offloom.ir.traverse import operands, walk
 from offloom.ir.types import ScalarType
 
 ORDERED = frozenset({"greatest", "least"})
@@ -39,7 +37,7 @@ def operator_of(value: Expr, place: Expr, target: Variable) -> str | None:
         return _UNCHANGED
     if not isinstance(value, Op):
         return None
-    holding = [target in _contents_used(arg) for arg in value.args]
+    holding = [target in contents_used(arg) for arg in value.args]
     if value.name == "select":
         condition, then, otherwise = value.args
         if not holding[0]:
@@ -54,15 +52,6 @@ def operator_of(value: Expr, place: Expr, target: Variable) -> str | None:
     if name not in _COMMUTATIVE or sum(holding) != 1 or (name == "mul" and place.type.is_float):
         return None
     return _common([name, operator_of(value.args[holding.index(True)], place, target)])
-
-
-def _contents_used(*roots: Source) -> list[Source]:
-    """The parts of the expressions, without the arrays of which only the shape is used."""
-    found = list(roots)
-    for node in found:
-        if not isinstance(node, Extent | Stride):
-            found += children(node)
-    return found
 
 
 def _common(operators: Iterable[str | None]) -> str | None:
@@ -83,12 +72,12 @@ def reduction_operators(body: Body, targets: set[Variable], exact: bool) -> dict
     """Those of the targets that are reductions. With `exact`, sums of floats are not."""
     found: dict[Variable, list[str | None]] = {target: [] for target in targets}
     for stmt in walk(body):
-        others = targets.intersection(_contents_used(*operands(stmt)))
+        others = targets.intersection(contents_used(*operands(stmt)))
         if isinstance(stmt, Assign) and isinstance(stmt.variable, ArrayVar):
             others |= targets & {stmt.variable}
         if (update := updated_place(stmt)) and update[0] in targets:
             target, place, value = update
-            if _contents_used(place).count(target) == 1:
+            if contents_used(place).count(target) == 1:
                 found[target].append(operator_of(value, place, target))
                 others.discard(target)
         for target in others:

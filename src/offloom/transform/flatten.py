@@ -1,4 +1,4 @@
-"""Make one loop of a nest that walks whole rows of dense arrays, so that short rows cost nothing."""
+"""Make one loop of a nest that walks whole rows of dense arrays, so short rows cost nothing."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Body, Check, Let, Load, Loop, Return, Stmt, Var, Variable
-from offloom.ir.traverse import assigned_in, nodes, operands, substitute, used_in, walk
+from offloom.ir.traverse import assigned_in, clone, nodes, operands, used_in, walk
 from offloom.support.remarks import Refusal
 
 
@@ -57,7 +57,8 @@ def fuse(first: Loop, second: Loop, facts: Facts, aliases: Aliases) -> Loop | Re
         touched = {*used_in([other]), *assigned_in(other.body)}
         if any(target in touched for target, _ in one.reductions):
             return Refusal(second.span, "one loop uses a reduction of the other")
-    later = substitute(second.body, {second.index: first.index})
+    # A copy, since `facts` remembers what a variable was defined as, even if fusion is refused.
+    later = clone(second.body, {second.index: first.index})
     fused = replace(first, body=first.body + later, reductions=first.reductions + second.reductions)
     dependences = Dependences(fused, facts, aliases)
     earlier = set(walk(first.body))

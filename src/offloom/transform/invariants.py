@@ -62,7 +62,7 @@ def hoist_invariant_checks(loop: Loop, aliases: Aliases) -> tuple[list[Stmt], Lo
 
 
 def hoist_invariant_loads(loop: Loop | Block, facts: Facts, aliases: Aliases) -> Body:
-    """Of a loop, or of the block around a `while`. Only elements that are sure to exist are read."""
+    """Of a loop, or of the block around a `while`. Only elements that surely exist are read."""
     varying = defined_in([loop]) | assigned_in(loop.body)
     written = written_in(loop.body)
     held: dict[Any, Var] = {}
@@ -82,6 +82,9 @@ def hoist_invariant_loads(loop: Loop | Block, facts: Facts, aliases: Aliases) ->
 
 def exists(element: Load, facts: Facts) -> bool:
     extents = make.shape_of(element.array)
+    if not extents:
+        # A variable that has no array yet is empty, which only an extent could show.
+        return element.array in facts.symbols.parameters
     return all(
         is_stable(index) and facts.proves(make.within(index, make.ZERO, extent))
         for index, extent in zip(element.indices, extents, strict=True)

@@ -16,7 +16,7 @@ from dataclasses import replace
 from itertools import groupby, takewhile
 from typing import Any
 
-from offloom.analysis.accesses import accesses_in
+from offloom.analysis.accesses import accesses_in, contents_used
 from offloom.analysis.reductions import updated_place
 from offloom.ir import make
 from offloom.ir.nodes import (
@@ -69,7 +69,9 @@ def differing(loop: Loop) -> set[Variable]:
     found |= {stmt.array for stmt in walk(loop.body) if isinstance(stmt, Store)}
     for stmt in walk(loop.body):
         if isinstance(stmt, Let) and (
-            stmt.variable.mutable or not found.isdisjoint(nodes(*operands(stmt)))
+            stmt.variable.mutable
+            or isinstance(stmt.value, Alloc)
+            or not found.isdisjoint(contents_used(*operands(stmt)))
         ):
             found.add(stmt.variable)
     return found
@@ -126,18 +128,21 @@ def can_jam(loop: Loop) -> bool:
     def in_step(body: Body) -> bool:
         for stmt in body:
             if isinstance(stmt, Loop):
-                if not (own.isdisjoint(nodes(stmt.start, stmt.stop)) and in_step(stmt.body)):
+                if not (
+                    own.isdisjoint(contents_used(stmt.start, stmt.stop)) and in_step(stmt.body)
+                ):
                     return False
             elif isinstance(stmt, If) and has_loop([stmt]):
                 if not (
-                    own.isdisjoint(nodes(stmt.condition)) and in_step(stmt.then + stmt.otherwise)
+                    own.isdisjoint(contents_used(stmt.condition))
+                    and in_step(stmt.then + stmt.otherwise)
                 ):
                     return False
             elif found := _loop_with_exits(stmt):
-                if not own.isdisjoint(nodes(*operands(found[1]))):
+                if not own.isdisjoint(contents_used(*operands(found[1]))):
                     return False
             elif isinstance(stmt, Let) and stmt.variable in scratch:
-                if not own.isdisjoint(nodes(*operands(stmt))):
+                if not own.isdisjoint(contents_used(*operands(stmt))):
                     return False
             elif not _is_simple(stmt):
                 return False
@@ -299,7 +304,7 @@ def _loads(stmt: Stmt) -> bool:
 
 
 def _with_subscripts_inlined(loop: Loop) -> Body:
-    """Indices are worked out again in each run, so that the C compiler sees that they are adjacent."""
+    """Indices are worked out again in each run, so that the C compiler sees them as adjacent."""
     values: dict[Any, Source] = {}
     for stmt in walk(loop.body):
         if isinstance(stmt, Let) and stmt.variable.type is INDEX and not stmt.variable.mutable:

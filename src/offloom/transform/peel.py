@@ -18,8 +18,10 @@ from offloom.ir.nodes import Body, Check, Const, Expr, If, Let, Loop, Op, Stmt, 
 from offloom.ir.operations import COMPARISONS
 from offloom.ir.traverse import bodies, clone, is_stable, nodes_in, rewrite_operands
 from offloom.ir.types import BOOL, INDEX
+from offloom.transform.invariants import unless_empty
 
 _MARGINS = (1, 2, 4, 8)
+_ROOM = 2 * _MARGINS[-1]
 
 
 def peel(loop: Loop, facts: Facts) -> Body | None:
@@ -29,6 +31,23 @@ def peel(loop: Loop, facts: Facts) -> Body | None:
         is_stable(loop.start) and is_stable(loop.stop) and any(map(_is_test, nodes_in(loop.body)))
     ):
         return None
+    if _leaves_room(loop, facts):
+        return _peeled(loop, facts)
+    # The margins of such bounds could wrap around, unless the loop is not empty.
+    with facts.scope():
+        facts.learn(make.less(loop.start, loop.stop))
+        peeled = _peeled(loop, facts) if _leaves_room(loop, facts) else None
+    return peeled and (unless_empty(loop, peeled),)
+
+
+def _leaves_room(loop: Loop, facts: Facts) -> bool:
+    lowest, highest = make.const(INDEX.lowest + _ROOM), make.const(INDEX.highest - _ROOM)
+    return facts.proves(
+        make.all_of(make.at_most(loop.start, highest), make.at_most(lowest, loop.stop))
+    )
+
+
+def _peeled(loop: Loop, facts: Facts) -> Body | None:
     _, most = _interior(loop, _MARGINS[-1], facts)
     if not most or most == _interior(loop, 0, facts)[1]:
         return None
