@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from tests.random_programs import patterns, statements, subscripts
+from tests.random_programs import kernels, patterns, statements, subscripts
 from tests.random_programs.expressions import value
 from tests.random_programs.model import Result
 from tests.random_programs.signature import Signature, write_calls, write_signature
@@ -79,9 +79,10 @@ def generate(seed):
     signature = write_signature(w)
     given = list(w.variables)
     paragraphs = []
+    forms = {kernels.kernel: w.pick([0.5, 0.5, 10]), patterns.pattern: 1, statements.statement: 1}
     for _ in range(w.pick([1, 2, 2, 3, 3, 4, 5])):
         w.lines = []
-        (patterns.pattern if w.chance(0.5) else statements.statement)(w)
+        w.weighted(forms)(w)
         paragraphs.append(w.lines)
     results = _results(w, given) + w.results
     settings = {

@@ -88,7 +88,8 @@ def _threads_always(wanted):
     if wanted:
         narrow = host_cpu()._replace(vector_bytes=16)
         patches.enter_context(mock.patch("offloom.plan.costs.THREAD_WORK", 0))
-        patches.enter_context(mock.patch("offloom.lower.vectors._JAMMED_VECTORS", 2))
+        patches.enter_context(mock.patch("offloom.plan.threads._PARTS_PER_THREAD", 1))
+        patches.enter_context(mock.patch("offloom.lower.outer_loops._JAMMED_VECTORS", 2))
         patches.enter_context(mock.patch("offloom.frontend.python.inputs.LARGE_ARRAY", 24))
         patches.enter_context(mock.patch("offloom.api.compiling.host_cpu", lambda: narrow))
     return patches

@@ -156,7 +156,7 @@ def write_calls(w, signature):
     settings = {name: w.pick(values) for name, values in signature.choices.items()}
     others = {name: w.pick(values) for name, values in signature.choices.items()}
     return [
-        _call(w, signature, settings, usual, None, smallest=4),
+        _call(w, signature, settings, usual, None, smallest=4, long=w.wants_long_loops),
         _call(w, signature, settings, usual, None, smallest=2),
         _call(w, signature, settings, usual, None, largest=w.pick([1, 3, 200])),
         _call(w, signature, others, unusual, overlap, smallest=2),
@@ -180,10 +180,12 @@ def _overlap(w, arrays):
     return (*w.pick(pairs), w.pick(_OVERLAPS)) if pairs and w.chance(0.85) else None
 
 
-def _extents(w, smallest, largest):
+def _extents(w, smallest, largest, long):
     smallest = max(smallest, w.least_extent)
     options = [n for n in _EXTENTS if smallest <= n <= max(largest, smallest)]
     extents = {"n": w.pick(options), "m": w.pick(options), "3": 3, "1": 1}
+    if long:
+        extents |= {"n": w.pick([35, 53, 70]), "m": w.pick([4, 5, 9])}
     while sum(math.prod(extents[symbol] for symbol in space) for space in w.spaces) > _MOST_WORK:
         longer = max("nm", key=extents.get)
         if extents[longer] <= 3:
@@ -192,8 +194,8 @@ def _extents(w, smallest, largest):
     return extents
 
 
-def _call(w, signature, settings, layouts, overlap, smallest=0, largest=200):
-    extents = _extents(w, smallest, largest)
+def _call(w, signature, settings, layouts, overlap, smallest=0, largest=200, long=False):
+    extents = _extents(w, smallest, largest, long)
     content = w.pick(["plain", "plain", "special"])
     texts, lines = {"n": extents["n"], "m": extents["m"], **settings}, []
 

@@ -3,7 +3,7 @@
 RANDOM_PROGRAMS sets how many are tried, and RANDOM_PROGRAMS_SEED which.
 """
 
-import functools
+import itertools
 import math
 import os
 
@@ -11,9 +11,15 @@ import hypothesis
 import pytest
 from hypothesis import strategies
 
+from offloom.driver.compiler import PASSES
+from offloom.ir.printer import show
+from tests.harness import Interpreted
+from tests.random_programs.generator import generate
+from tests.random_programs.judge import imported
 from tests.random_programs.trial import try_seed
 
-COUNT = int(os.environ.get("RANDOM_PROGRAMS", "120"))
+USUAL_COUNT = 120
+COUNT = int(os.environ.get("RANDOM_PROGRAMS", USUAL_COUNT))
 SEED = int(os.environ.get("RANDOM_PROGRAMS_SEED", "0"))
 SHARDS = 8
 """Tests that `pytest -n` can spread over processes."""
@@ -24,24 +30,46 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("random_programs")
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
-def test_random_programs_show_no_difference(shard, folder):
-    # Hypothesis runs a failing example twice, and a race need not show again.
-    attempt = functools.cache(lambda seed: try_seed(seed, folder, reduced=True))
-    first = (SEED * SHARDS + shard) << 32
+def seeds_of(shard, count, seed):
+    first, seeds = (seed * SHARDS + shard) << 32, []
 
     @hypothesis.seed(first)
     @hypothesis.settings(
-        max_examples=math.ceil(COUNT / SHARDS),
+        max_examples=math.ceil(count / SHARDS),
         phases=[hypothesis.Phase.generate],
         deadline=None,
         database=None,
-        report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     @hypothesis.given(strategies.integers(0, 2**32 - 1))
-    def agrees(drawn):
-        if failure := attempt(first + drawn):
+    def draw(drawn):
+        seeds.append(first + drawn)
+
+    draw()
+    return seeds
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_random_programs_show_no_difference(shard, folder):
+    for seed in seeds_of(shard, COUNT, SEED):
+        if failure := try_seed(seed, folder, reduced=True):
             pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
 
-    agrees()
+
+def passes_that_change(program, folder):
+    """Their positions, since a pass may run twice."""
+    path = folder / f"{program.name}.py"
+    path.write_text(program.source())
+    with imported(path) as module:
+        interpreted = Interpreted(module.FUNCTION, exact=module.EXACT)
+        stages = interpreted.version_for(*module.CALLS[0]()).stages
+    texts = itertools.pairwise(show(function) for _, function in stages)
+    return {position for position, (before, after) in enumerate(texts) if before != after}
+
+
+def test_every_pass_changes_some_program_of_the_usual_run(folder):
+    idle = set(range(len(PASSES)))
+    for shard in range(SHARDS):
+        for seed in seeds_of(shard, USUAL_COUNT, 0):
+            idle -= passes_that_change(generate(seed), folder) if idle else set()
+    assert [PASSES[position].__name__ for position in sorted(idle)] == []

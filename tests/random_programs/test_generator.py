@@ -75,6 +75,13 @@ CONSTRUCTS = {
     "array reduction": r"t\d+\[i\d+, i\d+\] \+= ",
     "histogram": r"\[k\d+\[i\d+\]\] \+= ",
     "negative index": r"\[-i\d+\]",
+    "periodic index": r"\[\(i\d+ [-+] \d\) % n\]",
+    "clamped index": r"\[max\(i\d+ - \d, 0\)\]",
+    "bounds from an array": r"range\((u\d+)\[i\d+\], \1\[",
+    "counter that falls": r"while k\d+ >= ",
+    "mask": r"(u\d+)\[\1 [<>]",
+    "array of indices": r"u\d+\[(k\d+\]|np\.arange)",
+    "append": r"\.append\(",
 }
 
 

@@ -26,6 +26,8 @@ class Writer:
         """For each piece of work, the symbols whose product says how often it is done."""
         self.writes_slices = False
         self.raises_in_loop = False
+        self.wants_long_loops = False
+        """Whether one call should have enough iterations to fill the lanes of each thread."""
 
         self.variables = []
         self.callees = []
