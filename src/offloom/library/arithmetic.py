@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import require
+from offloom.library.intrinsics import by_numpy, require
 
 
 @implements(builtins.divmod)
@@ -74,6 +74,11 @@ def prod(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
+
+
+@implements(math.fsum)
+def fsum(items: Any, /) -> float:
+    return float(by_numpy(np.float64, (), math.fsum, list(items)))
 
 
 @implements(math.isclose)
@@ -148,4 +153,6 @@ def polar(z: Any, /) -> Any:
 
 @implements(cmath.rect)
 def rect(r: Any, phi: Any, /) -> complex:
+    finite = math.isfinite(r) and math.isfinite(phi)
+    require(finite, ValueError, "compiled cmath functions take finite numbers only")
     return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))

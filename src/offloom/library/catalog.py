@@ -16,6 +16,14 @@ _MODULES = (
     "shapes",
     "elementwise",
     "arithmetic",
+    "grids",
+    "repetition",
+    "updates",
+    "ordering",
+    "histograms",
+    "calculus",
+    "nans",
+    "fourier",
 )
 _IMPLEMENTATIONS: dict[int, Callable[..., Any]] = {}
 

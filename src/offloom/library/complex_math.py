@@ -95,6 +95,11 @@ def tan(x: Any, y: Any) -> Any:
 
 def sign(x: Any, y: Any) -> Any:
     size = np.hypot(x, y)
+    if np.isinf(x) & np.isinf(y):
+        return x - x, y - y
+    if np.isinf(size):
+        zero = np.float64(0.0)
+        return (np.sign(x), zero) if np.isinf(x) else (zero, np.sign(y))
     return (size, size) if size == 0 else (x / size, y / size)
 
 
@@ -107,7 +112,9 @@ def power(x: Any, y: Any, u: Any, v: Any) -> Any:
         result = np.complex128(0.0 if u > 0 else complex(np.nan, np.nan))
     elif (v == 0) & (abs(u) < 100) & (np.floor(u) == u):
         result, remaining = base, int(abs(u))
-        if u != 1:
+        if (u == 2) | (u == 3):
+            result = base * base if u == 2 else base * (base * base)
+        elif u != 1:
             result = one
             while remaining:
                 result = result * base if remaining & 1 else result

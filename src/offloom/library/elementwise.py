@@ -1,11 +1,12 @@
 """Elementwise functions that are made of others."""
 
+import numbers
 from typing import Any
 
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import known, refuse, stored
+from offloom.library.intrinsics import known, refuse, require, stored
 
 
 @implements(np.clip)
@@ -38,7 +39,10 @@ def round_(a: Any, decimals: Any = 0) -> Any:
         return np.positive(a)
     if a.dtype.kind == "b" or (a.dtype.kind == "c" and digits):
         refuse("round is not supported for this dtype", "Round the real numbers.")
-    scale = 10.0 ** abs(digits)
+    # NumPy multiplies up from here, and beyond 1e22 each step rounds.
+    scale = 10.0 ** min(abs(digits), 22)
+    for _ in range(22, min(abs(digits), 309)):
+        scale *= 10.0
     if digits >= 0:
         return np.rint(a * scale) / scale if digits else np.rint(a)
     return (np.rint(a / scale) * scale).astype(a.dtype)
@@ -51,9 +55,11 @@ def angle(z: Any) -> Any:
 
 
 @implements(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
-    x, y = _kept(a), _kept(b) * 1.0
-    return np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    x, y = _kept(a), _kept(b)
+    y = y if np.iscomplexobj(y) else y * 1.0
+    close = np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
+    return close | np.isnan(x) & np.isnan(y) if known(equal_nan) else close
 
 
 def _kept(a: Any) -> Any:
@@ -61,13 +67,41 @@ def _kept(a: Any) -> Any:
 
 
 @implements(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> bool:
-    return bool(np.all(isclose(a, b, rtol, atol)))
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> bool:
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any) -> bool:
     return np.shape(a1) == np.shape(a2) and bool(np.all(np.equal(a1, a2)))
+
+
+@implements(np.isscalar)
+def isscalar(element: Any) -> bool:
+    return isinstance(element, (numbers.Number, np.generic, str, bytes))
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    conditions = tuple(stored(condition) for condition in condlist)
+    choices = tuple(_kept(choice) for choice in (*choicelist, default))
+    valid = 0 < len(conditions) == len(choices) - 1
+    require(valid, ValueError, "select needs as many choices as conditions, and at least one")
+    dtype = np.result_type(*choices)
+    for condition in conditions:
+        require(condition.dtype.kind == "b", TypeError, "the conditions must be boolean")
+    for choice in choices[:-1]:
+        castable = np.can_cast(stored(choice).dtype, dtype, "same_kind")
+        require(castable, TypeError, "a choice cannot be cast according to the rule 'same_kind'")
+    return _first_true(conditions, tuple(stored(choice) for choice in choices), dtype)
+
+
+def _first_true(conditions: Any, choices: Any, dtype: Any) -> Any:
+    if len(conditions) == 0:
+        return choices[0].astype(dtype)
+    return np.where(
+        conditions[0], choices[0].astype(dtype), _first_true(conditions[1:], choices[1:], dtype)
+    )
 
 
 @implements(np.sinc)

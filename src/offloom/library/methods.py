@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offloom.library import sequences
+from offloom.library import ordering, sequences, statistics, updates
 from offloom.library.intrinsics import reduce, require, stored
 
 
@@ -56,6 +56,37 @@ def is_integer(x: Any) -> bool:
     return bool(np.isfinite(x) and np.floor(x) == x)
 
 
+def _magnitude(x: Any) -> Any:
+    bits = np.uint64(np.int64(x) if isinstance(x, int) else x)
+    return -bits if x < 0 else bits
+
+
+def bit_count(x: Any) -> int:
+    bits = _magnitude(x)
+    pairs = bits - (bits >> 1 & 0x5555555555555555)
+    nibbles = (pairs & 0x3333333333333333) + (pairs >> 2 & 0x3333333333333333)
+    return int((nibbles + (nibbles >> 4) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56)
+
+
+def bit_length(x: Any) -> int:
+    bits = _magnitude(x)
+    for distance in (1, 2, 4, 8, 16, 32):
+        bits |= bits >> distance
+    return bit_count(bits)
+
+
+def reduce_(
+    ufunc: Any,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+) -> Any:
+    return reduce(ufunc, array, axis, dtype, keepdims, initial)
+
+
 def outer(ufunc: Any, a: Any, b: Any, /) -> Any:
     b = stored(b)
     return ufunc(stored(a)[(..., *(None,) * b.ndim)], b)
@@ -66,16 +97,21 @@ def entry_or(mapping: Any, key: Any, default: Any = None, /) -> Any:
 
 
 _SAME_AS_FUNCTIONS = (
-    "all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod ravel round squeeze std "
-    "sum swapaxes trace var"
+    "all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod "
+    "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 )
 OF_ARRAYS: dict[str, Any] = (
     {name: getattr(np, name) for name in _SAME_AS_FUNCTIONS.split()}
     | {f.__name__: f for f in (astype, copy, reshape, transpose, flatten, fill, item, tolist)}
-    | {"conj": conjugate, "conjugate": conjugate}
+    | {"conj": conjugate, "conjugate": conjugate, "sort": ordering.sort_array}
 )
-OF_NUMBERS: dict[str, Any] = {"is_integer": is_integer}
-OF_UFUNCS: dict[str, Any] = {"reduce": reduce, "outer": outer}
+OF_NUMBERS: dict[str, Any] = {f.__name__: f for f in (is_integer, bit_count, bit_length)}
+OF_UFUNCS: dict[str, Any] = {
+    "reduce": reduce_,
+    "outer": outer,
+    "accumulate": statistics.accumulate,
+    "at": updates.at,
+}
 OF_LISTS: dict[str, Any] = {
     "append": list.append,
     "pop": list.pop,
@@ -83,4 +119,5 @@ OF_LISTS: dict[str, Any] = {
     "extend": sequences.extend,
     "index": sequences.index,
     "count": sequences.count,
+    "sort": ordering.sort_list,
 }

@@ -15,6 +15,7 @@ from offloom.library.intrinsics import (
     require,
     stored,
 )
+from offloom.library.shapes import flat
 
 _MISMATCH = "shapes {} and {} are not aligned for a matrix product"
 _SMALL_PRODUCT = 16384
@@ -74,16 +75,13 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @implements(np.outer)
 def outer(a: Any, b: Any) -> Any:
-    return _flat(a)[:, None] * _flat(b)
-
-
-def _flat(a: Any) -> Any:
-    return stored(a) if np.ndim(a) == 1 else np.ravel(a)
+    return flat(a)[:, None] * flat(b)
 
 
 @implements(np.cross)
 def cross(a: Any, b: Any) -> Any:
     a, b = stored(a), stored(b)
+    require(a.ndim > 0 and b.ndim > 0, ValueError, "at least one array has zero dimension")
     message = "compiled code takes the cross product of 3-vectors only"
     require(a.shape[-1] == 3 and b.shape[-1] == 3, ValueError, message)
     out = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
@@ -110,6 +108,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc":
         x = np.asarray(x)
         return norm(x.astype(_inexact(x)), ord, axis, keepdims)
+    require(np.size(0 if axis is None else axis) <= 2, ValueError, "too many axes for a norm")
     if ord is None and not is_exact():
         squares = np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
         return np.sqrt(reduce(np.add, squares, axis, None, keepdims))
@@ -141,3 +140,9 @@ def solve(a: Any, b: Any) -> Any:
     a, b = stored(a), stored(b)
     shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
     return by_numpy(_inexact(a, b), shape, np.linalg.solve, a, b)
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
+    a = stored(a)
+    return by_numpy(_inexact(a.real), a.shape[:-1], np.linalg.eigvalsh, a, UPLO)

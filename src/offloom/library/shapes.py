@@ -47,7 +47,43 @@ def atleast_2d(a: Any, /) -> Any:
     return _array(a) if np.ndim(a) > 1 else atleast_1d(a)[None]
 
 
-def _along(a: Any, axes: Any, key: Any) -> Any:
+def flat(a: Any) -> Any:
+    """The elements in one dimension, for reading. Unlike `ravel`, it never copies a vector."""
+    return stored(a) if np.ndim(a) == 1 else np.ravel(a)
+
+
+def as_tuple(counts: Any) -> Any:
+    return tuple(counts) if np.ndim(counts) else (counts,)
+
+
+def lying_along(line: Any, axis: int, ndim: int) -> Any:
+    """A vector as an array that broadcasts along every other axis."""
+    return line[tuple(slice(None) if at == axis else None for at in range(ndim))]
+
+
+def reduced_shape(shape: Any, axis: Any, keepdims: Any) -> Any:
+    axes, result = axes_of(axis, len(shape)), shape[:0]
+    for at in tuple(range(len(shape))):
+        result += (shape[at],) if at not in axes else (1,) if known(keepdims) else ()
+    return result
+
+
+def mapped(function: Any, a: Any, dtype: Any) -> Any:
+    """The function of each element. It is a scalar if `a` has no dimensions."""
+    result = np.empty(a.shape, dtype)
+    _map_into(result, function, a)
+    return result if a.ndim else result[()]
+
+
+def _map_into(out: Any, function: Any, a: Any) -> None:
+    if a.ndim == 0:
+        out[()] = function(a[()])
+    else:
+        for at in range(len(a)):
+            _map_into(out[at, ...], function, a[at, ...])
+
+
+def along(a: Any, axes: Any, key: Any) -> Any:
     """Indexes each of the axes with the key."""
     return a[(*[key if axis in axes else slice(None) for axis in range(a.ndim)], ...)]
 
@@ -55,7 +91,7 @@ def _along(a: Any, axes: Any, key: Any) -> Any:
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Any:
     m = stored(m)
-    return _along(m, axes_of(axis, m.ndim), slice(None, None, -1))[()]
+    return along(m, axes_of(axis, m.ndim), slice(None, None, -1))[()]
 
 
 @implements(np.flipud)
@@ -66,6 +102,17 @@ def flipud(m: Any) -> Any:
 @implements(np.fliplr)
 def fliplr(m: Any) -> Any:
     return flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    m = stored(m)
+    first, second = axes_of(tuple(axes), m.ndim)
+    if k % 4 == 0:
+        return m[:]
+    if k % 4 == 2:
+        return flip(m, (first, second))
+    return np.swapaxes(flip(m, second) if k % 4 == 1 else flip(m, first), first, second)
 
 
 @implements(np.expand_dims)
@@ -84,7 +131,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     axes = axes_of(axis, a.ndim)
     for number in axes:
         require(a.shape[number] == 1, ValueError, "cannot squeeze an axis whose size is not one")
-    return _along(a, axes, 0)
+    return along(a, axes, 0)
 
 
 @implements(np.diff)
@@ -94,7 +141,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     if known(n) == 0:
         return a
     axes = axes_of(axis, a.ndim)
-    later, earlier = _along(a, axes, slice(1, None)), _along(a, axes, slice(None, -1))
+    later, earlier = along(a, axes, slice(1, None)), along(a, axes, slice(None, -1))
     if known(n) == 1:
         return later != earlier if a.dtype.kind == "b" else later - earlier
     return diff(diff(a, 1, axis), known(n) - 1, axis)
@@ -105,13 +152,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = stored(a)
     if axis is None:
         return roll(np.ravel(a), shift, 0).reshape(a.shape)
-    if isinstance(shift, tuple) or isinstance(axis, tuple):  # noqa: SIM101
+    if np.ndim(shift) or np.ndim(axis):
         refuse("roll is supported along one axis at a time", "Nest two calls.")
     axes, result = axes_of(axis, a.ndim), np.empty_like(a)
     length = a.shape[axes[0]]
     moved = int(shift) % max(length, 1)
-    _along(result, axes, slice(moved, None))[...] = _along(a, axes, slice(length - moved))
-    _along(result, axes, slice(moved))[...] = _along(a, axes, slice(length - moved, None))
+    along(result, axes, slice(moved, None))[...] = along(a, axes, slice(length - moved))
+    along(result, axes, slice(moved))[...] = along(a, axes, slice(length - moved, None))
     return result
 
 
@@ -131,9 +178,14 @@ def concatenate(arrays: Any, /, axis: Any = 0) -> Any:
         length += part.shape[number]
     result, start = np.empty((*before, length, *after), np.result_type(*parts)), 0
     for part in parts:
-        _along(result, (number,), slice(start, start + part.shape[number]))[...] = part
+        along(result, (number,), slice(start, start + part.shape[number]))[...] = part
         start += part.shape[number]
     return result
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate((arr, values), axis)
 
 
 @implements(np.stack)

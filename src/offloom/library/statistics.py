@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, by_numpy, known, reduce, refuse, require, stored
+from offloom.library.intrinsics import (
+    axes_of,
+    by_numpy,
+    known,
+    likely,
+    reduce,
+    refuse,
+    require,
+    stored,
+)
+from offloom.library.shapes import lying_along
 
 
 @implements(np.sum)
@@ -53,11 +63,12 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return reduce(np.add, np.not_equal(a, 0), axis, np.int64, keepdims)
 
 
-def _count(shape: Any, axis: Any) -> int:
+def _count(shape: Any, axis: Any) -> Any:
+    """A NumPy integer, so that a float32 total is divided in float64, as NumPy's is."""
     count = 1
     for number in axes_of(axis, len(shape)):
         count *= shape[number]
-    return count
+    return np.int64(count)
 
 
 @implements(np.mean)
@@ -79,7 +90,7 @@ def var(
         refuse("var and std need a float dtype", "Leave out `dtype`.")
     centre = mean(a, axis, dtype, keepdims=True)
     total = reduce(np.add, _squared_size(a - centre), axis, dtype, keepdims)
-    return (total / max(_count(a.shape, axis) - ddof, 0)).astype(total.dtype)
+    return (total / np.maximum(_count(a.shape, axis) - ddof, 0)).astype(total.dtype)
 
 
 def _squared_size(a: Any) -> Any:
@@ -91,6 +102,47 @@ def std(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
 ) -> Any:
     return np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    a, given = stored(a), stored(weights)
+    axes = axes_of(axis, a.ndim)
+    if axis is None or (given.ndim == a.ndim and len(axes) < a.ndim):
+        error = TypeError if axis is None else ValueError
+        require(given.shape == a.shape, error, "the shapes of a and weights differ")
+    elif len(axes) > 1:
+        refuse("weights are supported along one axis or all", "Give them the array's shape.")
+    else:
+        require(given.shape == (a.shape[axes[0]],), ValueError, "the weights do not fit the axis")
+        given = lying_along(given, axes[0], a.ndim)
+    dtype = np.result_type(a, given, np.float64 if a.dtype.kind in "biu" else a.dtype)
+    scale = reduce(np.add, given, axis, dtype, keepdims)
+    require(np.all(scale != 0), ZeroDivisionError, "the weights sum to zero")
+    return reduce(np.add, a.astype(dtype) * given.astype(dtype), axis, None, keepdims) / scale
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    rows = _variables(m, rowvar)
+    if y is not None:
+        # Unlike `m`, a `y` of one row is always one variable.
+        more = np.atleast_2d(stored(y))
+        rows = np.concatenate((rows, _variables(more, known(rowvar) or len(more) == 1)))
+    lost = (0 if bias else 1) if ddof is None else ddof
+    require(lost == int(lost), ValueError, "ddof must be integer")
+    rows = stored(rows.astype(np.result_type(rows, np.float64)))
+    centred = stored(rows - mean(rows, 1, keepdims=True))
+    result = stored(centred @ centred.T.conj() * np.true_divide(1, max(rows.shape[1] - lost, 0)))
+    return result if likely(len(result) != 1) else result[0, 0, ...]
+
+
+def _variables(data: Any, rowvar: Any) -> Any:
+    data = stored(data)
+    require(data.ndim <= 2, ValueError, "the data have more than 2 dimensions")
+    return np.atleast_2d(data) if data.ndim < 2 or rowvar else data.T
 
 
 def _along(a: Any, axis: Any) -> Any:
@@ -146,6 +198,11 @@ def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
     along = 0 if axis is None else axis
     _scan_rows(ufunc, np.moveaxis(source, along, -1), np.moveaxis(result, along, -1))
     return result
+
+
+def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    require(np.ndim(array) > 0, TypeError, "cannot accumulate on a scalar")
+    return _scan(ufunc, array, known(axis), dtype)
 
 
 @implements(np.cumsum)
