@@ -160,3 +160,36 @@ def test_fields_are_written_back_before_a_raise():
     with pytest.raises(KeyError):
         ol.jit(count_and_fail)(state)
     assert state.calls == 1
+
+
+def test_long_lists_of_rows_are_read_as_tables(agrees):
+    def weigh(table, edges):
+        total = 0.0
+        for i, j, weight in edges:
+            total += table[i][j] * weight
+        return total, len(table[-1]), table[3], edges[2], np.array(table)
+
+    table = [[float(i * j) for j in range(30)] for i in range(40)]
+    agrees(weigh, table, [(i % 40, i % 30, i / 4) for i in range(2000)])
+
+
+def test_a_decorator_passes_keywords_on(agrees):
+    def doubled(function):
+        def wrapper(*args, **kwargs):
+            return 2 * function(*args, **kwargs) + kwargs.get("offset", 0)
+
+        return wrapper
+
+    @doubled
+    def shift(x, offset=0):
+        return x + offset
+
+    agrees(lambda x: (shift(x), shift(x, offset=5)), 1)
+
+
+def test_a_sum_of_many_mixed_numbers_compiles(agrees):
+    def positive_part(a):
+        parts = [max(0, a[k]) for k in range(16)]
+        return sum(parts) * 0.5
+
+    agrees.on_each(positive_part, [(np.arange(16.0) - 8,), (-np.ones(16),)], general_type=True)

@@ -59,9 +59,12 @@ _POLL = f"""\
     {{ if ({_SERVICES}poll(context)) return OL_STOPPED; fuel = context->fuel; }}"""
 
 _ALLOCATE = f"""\
-static ol_buffer *allocate(ol_context *context, ol_index bytes, int ndim, const ol_index *shape, int zeroed) {{
+static ol_buffer *allocate(ol_context *context, ol_index bytes, int ndim, const ol_index *shape,
+                           int zeroed) {{
     for (int axis = 0; axis < ndim; axis++)
-        if ((uint64)shape[axis] > {LARGEST_EXTENT}ULL || __builtin_mul_overflow(bytes, shape[axis], &bytes)) return 0;
+        if ((uint64)shape[axis] > {LARGEST_EXTENT}ULL
+            || __builtin_mul_overflow(bytes, shape[axis], &bytes))
+            return 0;
     return {_SERVICES}allocate(context, bytes, zeroed);
 }}"""
 
@@ -130,9 +133,8 @@ class _Printer:
     def name(self, thing: Variable | int, hint: str) -> str:
         """The user's name, reduced to plain letters, and a number that no C keyword has."""
         if thing not in self.names:
-            self.names[thing] = (
-                f"{re.sub('[^A-Za-z0-9]', '', hint).lstrip('0123456789')[:20] or 'v'}_{len(self.names)}"
-            )
+            letters = re.sub("[^A-Za-z0-9]", "", hint).lstrip("0123456789")[:20] or "v"
+            self.names[thing] = f"{letters}_{len(self.names)}"
         return self.names[thing]
 
     def use(self, name: str, type: str) -> str:
@@ -308,7 +310,7 @@ class _Printer:
             stop = f"{index}_stop"
         if loop.vector:
             clauses = "".join(
-                f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.name(target, target.name)})"
+                f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0][0]})"
                 for target, operator in loop.reductions
             )
             self.line(f"#pragma omp simd{clauses}")
@@ -376,7 +378,8 @@ class _Printer:
                 f"/* line {line} */",
                 f"struct {task} {{ {members or 'char unused;'} }};",
                 "__attribute__((noinline))",
-                f"static int {task}(ol_context *context, const void *captured, ol_index {index}) {{",
+                f"static int {task}(ol_context *context, const void *captured, ol_index {index})",
+                "{",
                 *(f"    {type} {name} = {own}->{name};" for name, type in inner.captured.items()),
                 *inner.lines,
                 *(f"    {own}->{name} = {name};" for name in results),

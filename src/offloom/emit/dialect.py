@@ -112,7 +112,8 @@ def truncation(source: ScalarType, target: ScalarType) -> tuple[str, str]:
     if target is U64:
         value = "a < 0 ? (uint64)(int64)a : (uint64)a"
     else:
-        value = f"({result if target.is_signed and target.bits >= 32 else 'int32' if target.bits < 32 else 'int64'})a"
+        signed = "int32" if target.bits < 32 else "int64"
+        value = f"({result if target.is_signed and target.bits >= 32 else signed})a"
     return (
         name,
         f"static inline {result} {name}({TYPES[source]} a) {{ return ({value}) + hidden_zero; }}",
@@ -153,33 +154,32 @@ def function(name: str, operands: list[ScalarType], result: ScalarType) -> tuple
         .replace("T ", f"{TYPES[type]} ")
         .replace("(T)", f"({TYPES[type]})")
     )
-    parameters = ", ".join(
-        f"{TYPES[own]} {letter}" for own, letter in zip(operands, "abc", strict=False)
-    )
-    full = f"{name}_{type.label}"
-    return (
-        full,
-        f"static inline {TYPES[result]} {full}({parameters}) {{ {body.replace('(U)', f'({unsigned})')} }}",
-    )
+    return _inline(f"{name}_{type.label}", result, operands, body.replace("(U)", f"({unsigned})"))
+
+
+def _inline(
+    name: str, result: ScalarType, operands: list[ScalarType], body: str
+) -> tuple[str, str]:
+    parameters = ", ".join(f"{TYPES[own]} {x}" for own, x in zip(operands, "abc", strict=False))
+    return name, f"static inline {TYPES[result]} {name}({parameters}) {{ {body} }}"
 
 
 def shortcut(name: str, type: ScalarType, in_lanes: bool) -> tuple[str, str] | None:
     """The name and definition of a function that avoids the slow cases of the C library's."""
-    own, suffix = TYPES[type], "f" * (type is F32)
+    call, own = name + "f" * (type is F32), f"{name}_{type.label}"
     if name == "exp" and in_lanes:
         # It takes ten times as long if a lane underflows, as in the tail of a Gaussian.
-        body = f"_Bool tiny = a < {-104 if type is F32 else -746}; {own} r = exp{suffix}(tiny ? 0 : a); "
-        return (
-            f"exp_{type.label}",
-            f"static inline {own} exp_{type.label}({own} a) {{ {body}return tiny ? 0 : r; }}",
+        test = f"_Bool tiny = a < {-104 if type is F32 else -746};"
+        return _inline(
+            own,
+            type,
+            [type],
+            f"{test} {TYPES[type]} r = {call}(tiny ? 0 : a); return tiny ? 0 : r;",
         )
     if name == "hypot" and not in_lanes:
-        body = "double s = (double)a * a + (double)b * b; "
-        body += f"return s > 1e-280 && s < 1e280 ? __builtin_sqrt(s) : hypot{suffix}(a, b);"
-        return (
-            f"hypot_{type.label}",
-            f"static inline {own} hypot_{type.label}({own} a, {own} b) {{ {body} }}",
-        )
+        squares = "double s = (double)a * a + (double)b * b;"
+        result = f"s > 1e-280 && s < 1e280 ? __builtin_sqrt(s) : {call}(a, b)"
+        return _inline(own, type, [type, type], f"{squares} return {result};")
     return None
 
 

@@ -37,16 +37,11 @@ def lower_arithmetic(function: Function, planner: Planner) -> Function:
             return node
         if node.name == "accumulate":
             node = add(*node.args)
-        elif (
-            node.name in ("floordiv", "mod") and (divisor := make.integer_of(node.args[1]) or 0) > 0
-        ):
-            if divisor.bit_count() == 1:
-                name, operand = (
-                    ("shr", divisor.bit_length() - 1)
-                    if node.name == "floordiv"
-                    else ("and", divisor - 1)
-                )
-                return make.op(name, node.args[0], make.const(operand, node.type))
+        divisor = make.integer_of(node.args[1]) if node.name in ("floordiv", "mod") else None
+        if divisor and divisor > 0 and divisor.bit_count() == 1:
+            if node.name == "mod":
+                return make.op("and", node.args[0], make.const(divisor - 1, node.type))
+            return make.op("shr", node.args[0], make.const(divisor.bit_length() - 1, node.type))
         return fuse_multiply_add(node) if contract else node
 
     return replace(function, body=rewrite_body(_unlikely_wraps(_compensated(function.body)), rule))

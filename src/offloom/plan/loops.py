@@ -10,7 +10,20 @@ from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reductions_if_parallel
-from offloom.ir.nodes import Block, Body, Check, Function, Loop, Repeat, Stmt
+from offloom.ir.nodes import (
+    Alloc,
+    Block,
+    Body,
+    Check,
+    Function,
+    Let,
+    Load,
+    Loop,
+    Repeat,
+    Stmt,
+    Store,
+    Variable,
+)
 from offloom.ir.traverse import (
     assigned_in,
     bodies,
@@ -55,12 +68,19 @@ def unroll_short_loops(function: Function, planner: Planner) -> Function:
     """Their vectors become scalars, and the loop around them becomes the one to vectorise."""
 
     def change(stmt: Stmt) -> Iterable[Stmt]:
-        if isinstance(stmt, Loop) and not stmt.unordered and not has_loop(stmt.body):
-            length = constant_length(stmt)
-            if length is not None and length <= _MOST_COPIES:
-                if length * len(nodes_in(stmt.body)) <= _LARGEST_UNROLLED:
-                    return unroll(stmt, length)
-        return (stmt,)
+        length = constant_length(stmt) if isinstance(stmt, Loop) and not stmt.unordered else None
+        if (
+            not isinstance(stmt, Loop)
+            or length is None
+            or length > _MOST_COPIES
+            or has_loop(stmt.body)
+        ):
+            return (stmt,)
+        return (
+            unroll(stmt, length)
+            if length * len(nodes_in(stmt.body)) <= _LARGEST_UNROLLED
+            else (stmt,)
+        )
 
     return replace(function, body=map_statements(function.body, change))
 
@@ -119,12 +139,21 @@ def find_parallel_loops(function: Function, planner: Planner) -> Function:
 def fuse_loops(function: Function, planner: Planner) -> Function:
     facts, aliases = Facts.at_entry(function), Aliases(function)
 
+    made = {
+        s.variable for s in walk(function.body) if isinstance(s, Let) and isinstance(s.value, Alloc)
+    }
+
     def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Loop | None:
         if not (
             isinstance(last, Loop) and isinstance(loop, Loop) and last.parallel and loop.parallel
         ):
             return None
         feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
+        # One temporary should be freed before the next is made.
+        if _only_empties(last, made) and any(
+            isinstance(s, Let) and isinstance(s.value, Alloc) for s in between
+        ):
+            return None
         if not (feeds and can_precede(between, last, aliases)):
             return None
         if len(nodes_in([last, loop])) > _LARGEST_FUSED and not _is_copy(loop):
@@ -164,6 +193,14 @@ def _without_reductions(stmt: Stmt) -> Stmt:
         replace(stmt, parallel=False, reductions=())
         if isinstance(stmt, Loop) and is_reduction
         else stmt
+    )
+
+
+def _only_empties(loop: Loop, temporaries: set[Variable]) -> bool:
+    simple = [stmt for stmt in walk(loop.body) if not isinstance(stmt, Loop)]
+    return all(
+        isinstance(s, Store) and isinstance(s.value, Load) and s.value.array in temporaries
+        for s in simple
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from offloom.analysis.accesses import accesses_in
+from offloom.analysis.accesses import accesses_in, contents_used
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import map_loops
 from offloom.analysis.facts import Facts
@@ -26,7 +26,7 @@ from offloom.ir.nodes import (
     Store,
 )
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
-from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, variables, walk
+from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, walk
 from offloom.ir.types import F32, WIDE
 from offloom.plan.costs import is_adjacent, walks_along
 from offloom.plan.planner import Planner
@@ -87,7 +87,9 @@ def _gains_from_jamming(loop: Loop) -> bool:
     own, scratch = differing(loop) - {loop.index}, scratch_arrays(loop)
     for stmt in innermost:
         accesses = list(accesses_in(stmt.body))
-        if own.intersection(variables(*(index for access in accesses for index in access.indices))):
+        if own.intersection(
+            contents_used(*(index for access in accesses for index in access.indices))
+        ):
             return False
         # A recurrence waits for itself, so there it even pays to gather a few elements.
         strided = sum(

@@ -180,9 +180,9 @@ def _passed_slots(kind: b.Kind) -> list[int]:
             return [_number_slots(dtype)]
         case b.ArrayKind(dtype, order):
             return [_array_slots(dtype, len(order))]
-        case b.ListKind(elements):
+        case b.ListKind(elements, rows):
             dtypes = [element.dtype for element in elements] + ["uint8"] * (len(elements) > 1)
-            return [_array_slots(dtype, 1) for dtype in dtypes]
+            return [_array_slots(dtype, 2 if rows else 1) for dtype in dtypes]
     return []
 
 

@@ -50,6 +50,8 @@ class ListKind(NamedTuple):
     """
 
     elements: tuple[NumberKind, ...]
+    rows: Literal["lists"] | int | None = None
+    """A long list may hold lists of one length, or tuples of this length, which adds an axis."""
 
 
 class SequenceKind(NamedTuple):
@@ -60,7 +62,7 @@ class SequenceKind(NamedTuple):
 
 
 class ConstantKind(NamedTuple):
-    """None, a string, Ellipsis, a slice or range of constants, or a number fixed by `Step.fixed`."""
+    """None, a string, Ellipsis, a slice or range of constants, or a number that a step fixes."""
 
     text: str
     """The object's `repr`."""

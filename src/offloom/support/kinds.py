@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from enum import Enum
+from itertools import chain
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, Final
 
@@ -60,6 +61,7 @@ NUMBER_KINDS: Final[dict[type, NumberKind]] = {
 
 _KNOWN_PACKAGES = frozenset({"numpy", "math", "cmath", "builtins", "operator", "offloom"})
 _NUMPY_FUNCTION = type(np.concatenate)
+_MOST_SEPARATE_ROWS = 16
 _WRITEABLE_FLAG = 0x400
 _USE_A_SUPPORTED_DTYPE = "convert it to bool, an integer type, float32/64 or complex64/128"
 
@@ -111,6 +113,8 @@ def kind_of(obj: Any, fixed: bool = False) -> Kind:
         return ConstantKind(repr(obj))
     if cls is list and (types := set(map(type, obj))) <= NUMBER_KINDS.keys():
         return _list_kind(obj, types)
+    if cls is list and len(obj) > _MOST_SEPARATE_ROWS and (table := _table_kind(obj)):
+        return table
     if cls is list or cls is tuple or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
         return SequenceKind(_class_name(cls), len(obj))
     if (name := _known_name(obj)) is not None:
@@ -133,8 +137,10 @@ def passed_values(obj: Any, kind: Kind) -> list[Any]:
             return [value.real, value.imag] if isinstance(value, complex) else [value]
         case ArrayKind(_, order, layout):
             return [_passed_array(np.asarray(obj).transpose(order), layout)]
-        case ListKind(elements):
-            return [_passed_array(array, "dense") for array in _list_arrays(obj, elements)]
+        case ListKind(elements, rows):
+            columns = _list_arrays(list(chain.from_iterable(obj)) if rows else obj, elements)
+            shaped = (column.reshape(len(obj), -1) if rows else column for column in columns)
+            return [_passed_array(array, "dense") for array in shaped]
     return []
 
 
@@ -164,6 +170,17 @@ def _list_kind(items: list[Any], types: set[type]) -> ListKind:
         _number_kind(min(ints))
         _number_kind(max(ints))
     return ListKind(tuple(sorted({NUMBER_KINDS[cls] for cls in types})))
+
+
+def _table_kind(rows: list[Any]) -> ListKind | None:
+    classes = set(map(type, rows))
+    if classes not in ({list}, {tuple}) or len(lengths := set(map(len, rows))) > 1 or 0 in lengths:
+        return None
+    items = list(chain.from_iterable(rows))
+    if not NUMBER_KINDS.keys() >= set(map(type, items)):
+        return None
+    elements = tuple(sorted(set(map(_number_kind, items))))
+    return ListKind(elements, "lists" if list in classes else lengths.pop())
 
 
 def _list_arrays(items: list[Any], elements: tuple[NumberKind, ...]) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Functions that compiled code has Python call. They are here so that a warm start can load them."""
+"""Functions that compiled code has Python call, where a warm start can load them."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from offloom.frontend.python.values import (
     Array,
     Deferred,
     Items,
+    Keywords,
     Lazy,
     List,
     Method,
@@ -76,6 +77,8 @@ def _of_data(ctx: Context, owner: Value, name: str) -> Value:
             return Method((Static(methods.OF_LISTS[name]), owner))
         case Range(items) | Slice(items) if name in _BOUNDS:
             return items[_BOUNDS.index(name)]
+        case Keywords() if name == "get":
+            return Method((Static(methods.entry_or), owner))
         case Deferred() if name == "format":
             return Method((Static(str.format), owner))
     ctx.refuse(
@@ -127,10 +130,8 @@ def _of_object(ctx: Context, owner: Static, name: str) -> Value:
         return Method((Static(methods.entry_or), owner))
     if owner.register is None or isinstance(obj, ModuleType | type | np.dtype):
         return ctx.inputs.follow("attribute", owner, name)
-    cls = type(obj)
-    if name not in getattr(obj, "__dict__", ()):
-        if isinstance(inspect.getattr_static(cls, name, None), property):
-            return _of_class(ctx, owner, _class(ctx, owner), name) or UNBOUND
+    if _is_property(owner, name):
+        return _of_class(ctx, owner, _class(ctx, owner), name) or UNBOUND
     found = flow.current(ctx, _field(ctx, owner, name))
     if (
         isinstance(found, Static)
@@ -139,6 +140,11 @@ def _of_object(ctx: Context, owner: Static, name: str) -> Value:
     ):
         return Method((ctx.inputs.follow("attribute", found, "__func__"), owner))
     return readable(ctx, found, AttributeError, f"the object has no attribute '{name}'")
+
+
+def _is_property(owner: Static, name: str) -> bool:
+    declared = inspect.getattr_static(type(owner.obj), name, None)
+    return owner.register is not None and isinstance(declared, property)
 
 
 def _field(ctx: Context, owner: Static, name: str) -> Cell:
@@ -174,11 +180,7 @@ def put(ctx: Context, owner: Value, name: str, value: Value) -> Value:
     if isinstance(owner, Array) and name in ("real", "imag") and is_complex(owner.dtype):
         ufuncs.assign(ctx, arrays.component(owner, int(name == "imag")), value)
         return value
-    if (
-        isinstance(owner, Static)
-        and owner.register is not None
-        and isinstance(inspect.getattr_static(type(owner.obj), name, None), property)
-    ):
+    if isinstance(owner, Static) and _is_property(owner, name):
         declared = ctx.inputs.follow("attribute", _class(ctx, owner), name)
         assert isinstance(declared, Static)
         if (setter := ctx.inputs.follow("attribute", declared, "fset")) == NONE:

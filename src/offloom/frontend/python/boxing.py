@@ -59,7 +59,7 @@ class Boxes:
             case (
                 Static(_, int(register))
                 | Items(site=Outside(register))
-                | List(site=Outside(register))
+                | List(site=Outside(register, is_row=False))
             ):
                 return Reached(register)
             case Items(items, cls):
@@ -133,6 +133,11 @@ def array_from_numpy(
     kind = ArrayKind(dtype, arrays.row_major(len(shape)), layout, not view_of or view_of.writeable)
     (array,) = call_python(ctx, call, [kind], effect="pure" if view_of is None else "view")
     assert isinstance(array, Array)
+    expected = make.all_of(*map(make.equal, array.shape, shape))
+    message = "NumPy gave an array of shape {}, where compiled code expected {}"
+    ctx.check(expected, RuntimeError, message, array.shape, shape)
+    # A new name, since the oracle knows the first one's extents as unknowns.
+    array = replace(array, base=ctx.array(array.base.type, array.base, array.base.name))
     for axis, extent in enumerate(shape):
         ctx.oracle.define(Extent(array.base, axis), extent)
     return replace(array, shape=shape)

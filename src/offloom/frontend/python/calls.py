@@ -23,6 +23,7 @@ from offloom.frontend.python.values import (
     Closure,
     Deferred,
     Items,
+    Keywords,
     Lazy,
     Method,
     Mixed,
@@ -36,7 +37,7 @@ from offloom.library import catalog
 from offloom.support.boundary import FunctionKind
 from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
 
-DEEPEST_CALLS = 64
+DEEPEST_CALLS = 200
 LARGEST_FUNCTION = 1_000_000
 """In IR statements built, once helpers are inlined."""
 _MOST_REENTRIES = 3
@@ -241,8 +242,6 @@ def _bind(
             ctx.refuse(f"{name.rstrip('_')} is not supported with {problem}", _WRITE_IT_OUT)
         ctx.fail(TypeError, f"{name}() was called with {problem}")
 
-    if signature.kwarg:
-        ctx.refuse(f"{name} takes **{signature.kwarg.arg}", "Name its parameters one by one.")
     positional = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
     named = [arg.arg for arg in (*signature.args, *signature.kwonlyargs)]
     bound = dict(zip(positional, args, strict=False))
@@ -250,6 +249,10 @@ def _bind(
         bound[signature.vararg.arg] = Items(args[len(positional) :])
     elif len(args) > len(positional):
         mismatch(f"{len(args)} positional arguments")
+    if signature.kwarg:
+        extra = {keyword: value for keyword, value in kwargs.items() if keyword not in named}
+        bound[signature.kwarg.arg] = Keywords(tuple(extra.values()), tuple(extra))
+        kwargs = {keyword: value for keyword, value in kwargs.items() if keyword in named}
     for keyword, value in kwargs.items():
         if keyword not in named or keyword in bound:
             mismatch(f"the argument '{keyword}'")
@@ -275,7 +278,9 @@ def _frame(
     active = [*ctx.callers, ctx.frame]
     if not in_library and sum(frame.scope is scope for frame in active) >= _MOST_REENTRIES:
         ctx.refuse("recursion is not supported", "Write it as a loop, with a list as its stack.")
-    if len(active) > DEEPEST_CALLS or ctx.emitted > LARGEST_FUNCTION:
+    if len(active) > DEEPEST_CALLS:
+        ctx.refuse(f"calls are nested more than {DEEPEST_CALLS} deep", "Merge some of the helpers.")
+    if ctx.emitted > LARGEST_FUNCTION:
         ctx.refuse(
             "the function is too large once its helpers are inlined",
             "Compile its parts separately, and call them from plain Python.",
@@ -294,7 +299,7 @@ def _inline(
             if not frame.in_library:
                 flow.bind_name(ctx, name, value)
             else:
-                # The library stores an array if it needs to, so that its work can join the caller's loop.
+                # Left pending, an array can be computed in the library's own loop.
                 ctx.variables[cell] = (
                     value if isinstance(value, Lazy) else arrays.settle(ctx, value, name)
                 )

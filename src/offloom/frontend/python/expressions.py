@@ -17,6 +17,7 @@ from offloom.frontend.python.values import (
     Deferred,
     Generator,
     Items,
+    Keywords,
     Scalar,
     Slice,
     Static,
@@ -190,10 +191,6 @@ def _read_name(ctx: Context, node: ast.expr, name: str) -> Value:
 
 
 def _call(ctx: Context, node: ast.Call) -> Value:
-    names = [keyword.arg for keyword in node.keywords if keyword.arg]
-    if len(names) < len(node.keywords):
-        locate(ctx, node)
-        ctx.refuse("** cannot be used in a call in compiled code", "Name the arguments one by one.")
     rest = [*node.args, *(keyword.value for keyword in node.keywords)]
     if rest and isinstance(rest[0], ast.ListComp) and _makes_array(ctx, node.func):
         with ctx.within(node):
@@ -202,9 +199,19 @@ def _call(ctx: Context, node: ast.Call) -> Value:
         values.insert(0, table)
     else:
         function, *values = operands(ctx, node, node.func, *rest)
-    count = len(values) - len(names)
+    count = len(values) - len(node.keywords)
+    named: list[tuple[str, Value]] = []
+    for keyword, value in zip(node.keywords, values[count:], strict=True):
+        if keyword.arg is not None:
+            named.append((keyword.arg, value))
+        elif isinstance(value, Keywords):
+            named += zip(value.names, value.items, strict=True)
+        else:
+            ctx.refuse("** can only pass on a ** parameter", "Name the arguments one by one.")
+    if len(dict(named)) < len(named):
+        ctx.fail(TypeError, "a keyword argument was given twice")
     with ctx.within(node):
-        return ctx.call(function, *values[:count], **dict(zip(names, values[count:], strict=True)))
+        return ctx.call(function, *values[:count], **dict(named))
 
 
 def _makes_array(ctx: Context, function: ast.expr) -> bool:

@@ -22,13 +22,15 @@ from offloom.frontend.python.values import (
     Scalar,
     Stream,
     Value,
+    cases_of,
     sources_of,
 )
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Block, Check, Expr, If, Leave, Return, Stmt, next_serial
-from offloom.ir.traverse import assigned_in, is_stable, map_statements, variables, walk
+from offloom.ir.traverse import assigned_in, is_stable, map_statements, nodes, variables, walk
 
 _MOST_ATTEMPTS = 40
+_LARGEST_BLEND = 120
 
 
 def current(ctx: Context, cell: Cell, variables: dict[Cell, Value] | None = None) -> Value:
@@ -137,7 +139,9 @@ class _Merge:
         if pinned is not None:
             return lambda: pinned.read(set().union(*map(keys_of, values)))
         if outer and self.test is not None and (blended := mixtures.blend(self.test, *values)):
-            return lambda: blended
+            # Unless it is named, each operation on a mixture multiplies its size.
+            is_large = len(nodes(*sources_of(blended))) > _LARGEST_BLEND
+            return lambda: arrays.settle(ctx, blended, name) if is_large else blended
         form = Form()
         while True:
             slot = Slot(ctx, name, form, self.mark, in_loop=False)
@@ -209,12 +213,10 @@ def _go_on_if(ctx: Context, condition: Expr, dead_end: list[Stmt], survivor: _Ed
 
 def by_case(ctx: Context, use: Callable[..., Value], *values: Value) -> Value:
     """Calls `use` with one case of each value, for every combination of their cases."""
-    for position, value in enumerate(values):
-        if isinstance(value, Mixed):
-            break
-    else:
+    position = next((at for at, value in enumerate(values) if isinstance(value, Mixed)), None)
+    if position is None:
         return use(*values)
-    cases = value.cases
+    cases = cases_of(values[position])
 
     def from_case(number: int) -> Value:
         def this() -> Value:

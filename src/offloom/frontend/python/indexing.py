@@ -16,6 +16,7 @@ from offloom.frontend.python.values import (
     Array,
     Arraylike,
     Items,
+    Keywords,
     Lazy,
     List,
     Mixed,
@@ -70,6 +71,10 @@ def get(ctx: Context, container: Value, key: Value) -> Value:
         case Range():
             start, step, length = positions.of_range(ctx, container)
             return integer(make.add(start, make.mul(_position(ctx, key, length), step)))
+        case Keywords(items, names) if isinstance(key, Static):
+            if key.obj not in names:
+                ctx.fail_like(KeyError(key.obj))
+            return items[names.index(key.obj)]
         case Static(dict()):
             return _entry(ctx, container, key)
         case Static(obj) if obj is not None:

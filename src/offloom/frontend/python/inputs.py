@@ -135,7 +135,7 @@ class Inputs:
         return found
 
     def confine_to_degenerate_arrays(self) -> None:
-        """Code for a nearly empty array has clamps that real data does not need, and declines it."""
+        """Code for a nearly empty array has needless clamps, so it must decline real data."""
         for array, register in self.arrays.items() if self._ctx.oracle.was_refused else ():
             kind, sample = self.steps[register].kind, self.objects[register]
             if isinstance(kind, ArrayKind) and sample.ndim and sample.size <= 1:
@@ -175,14 +175,8 @@ class Inputs:
                 array = self._array(name, kind, obj.transpose(kind.order).shape)
                 self.arrays[array.base] = register
                 return array
-            case ListKind(elements):
-                dtypes = [element.dtype for element in elements] + ["uint8"] * (len(elements) > 1)
-                kinds = (ArrayKind(dtype, (0,), "dense", True) for dtype in dtypes)
-                columns = [self._array(name, column, (len(obj),)) for column in kinds]
-                if not columns:
-                    return Items((), Static(list), Outside(register))
-                same_length = tuple(replace(column, shape=columns[0].shape) for column in columns)
-                return List(elements, same_length, Outside(register))
+            case ListKind():
+                return self._list(name, register, kind)
             case SequenceKind(_, length):
                 return self._sequence(register, length)
             case ConstantKind() if isinstance(obj, slice | range):
@@ -193,6 +187,25 @@ class Inputs:
             case MissingKind():
                 return UNBOUND
         return Static(obj, register)
+
+    def _list(self, name: str, register: int, kind: ListKind) -> Value:
+        obj, (elements, rows) = self.objects[register], kind
+        dtypes = [element.dtype for element in elements] + ["uint8"] * (len(elements) > 1)
+        if not dtypes:
+            return Items((), Static(list), Outside(register))
+        sample = (len(obj), len(obj[0])) if rows else (len(obj),)
+        order = arrays.row_major(len(sample))
+        columns = [
+            self._array(name, ArrayKind(dtype, order, "dense", True), sample) for dtype in dtypes
+        ]
+        width = rows if isinstance(rows, int) else None
+        shape = (columns[0].shape[0], make.const(width)) if width else columns[0].shape
+        return List(
+            elements,
+            tuple(replace(c, shape=shape) for c in columns),
+            Outside(register),
+            width=width,
+        )
 
     def _sequence(self, register: int, length: int) -> Items:
         if length > LONGEST_SEQUENCE:

@@ -116,7 +116,11 @@ def length(ctx: Context, items: List) -> Expr:
 
 def get(ctx: Context, items: List, index: Expr) -> Value:
     if len(items.items[0].shape) > 1:
-        return replace(items, items=tuple(arrays.row(column, index) for column in items.items))
+        site = replace(items.site, is_row=True) if isinstance(items.site, Outside) else items.site
+        row = List(items.kinds, tuple(arrays.row(column, index) for column in items.items), site)
+        if items.width is None:
+            return row
+        return Items(tuple(get(ctx, row, make.const(at)) for at in range(items.width)))
     loaded = [numbers.frozen(ctx, arrays.element(column, (index,))) for column in items.items]
     cases = [
         Scalar(kind, tuple(make.cast(part, part_type(kind)) for part in column.parts))
@@ -187,6 +191,9 @@ def copy_into(ctx: Context, target: List, index: Expr, value: Value) -> None:
 
 def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
     plan = plan_for(ctx, items.site)
+    is_table = isinstance(items, List) and len(items.items[0].shape) > 1
+    if isinstance(items.site, Outside) and (items.site.is_row or is_table):
+        ctx.refuse("a long list of rows from outside cannot be changed", "Pass a 2-D NumPy array.")
     is_callers = isinstance(items.site, Outside) and not plan.changes
     if isinstance(items, List) and not is_callers and (items.used is not None or not grows):
         return items

@@ -14,6 +14,7 @@ import numpy as np
 from offloom.frontend.python import arrays, lists, numbers, positions, python_numbers, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.flow import by_case, choose, scalar_by_case
+from offloom.frontend.python.inputs import LONGEST_SEQUENCE
 from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.values import (
     NONE,
@@ -25,6 +26,7 @@ from offloom.frontend.python.values import (
     Array,
     Deferred,
     Items,
+    Keywords,
     Lazy,
     List,
     Mixed,
@@ -236,9 +238,9 @@ def _sequence_like(ctx: Context, model: Items, items: tuple[Value, ...]) -> Valu
 
 def _repeat(ctx: Context, sequence: Value, times: Value) -> Value:
     count = known_number(times if _is_list(sequence) else ctx.inputs.fix(times))
-    if isinstance(sequence, Items) and count is not None:
-        if count * len(sequence.items) <= _LONGEST_REPEATED or not sequence.is_list:
-            return _sequence_like(ctx, sequence, sequence.items * int(count))
+    longest = _LONGEST_REPEATED if _is_list(sequence) else LONGEST_SEQUENCE
+    if isinstance(sequence, Items) and count is not None and count * len(sequence.items) <= longest:
+        return _sequence_like(ctx, sequence, sequence.items * int(count))
     if not _is_list(sequence):
         ctx.refuse("a tuple can only be repeated a constant number of times", "Use np.full.")
     return ctx.call(Static(sequences.repeated), sequence, times)
@@ -286,7 +288,7 @@ def truth(ctx: Context, value: Value) -> Expr:
                 return of_case(
                     numbers.frozen(ctx, arrays.element(case, [make.ZERO] * len(case.shape)))
                 )
-            case Items(items):
+            case Items(items) | Keywords(items):
                 return boolean(bool(items))
             case List():
                 return boolean(make.less(make.ZERO, lists.length(ctx, case)))
@@ -319,8 +321,9 @@ def identical(ctx: Context, left: Value, right: Value) -> Expr:
             if isinstance(singleton, Static) and isinstance(singleton.obj, BuiltinFunctionType):
                 return boolean(isinstance(other, Static) and singleton.obj is other.obj)
             if type(known_number(singleton)) is bool:
-                same = isinstance(other, Scalar) and other.kind == PY_BOOL
-                return boolean(same and make.equal(singleton.expr, other.expr))  # type: ignore[union-attr]
+                if not (isinstance(other, Scalar) and other.kind == PY_BOOL):
+                    return boolean(False)
+                return boolean(other.expr if known_number(singleton) else make.negate(other.expr))
         ctx.refuse(
             "`is` can only compare with None, True, False or a type",
             "Compare values with ==, or use np.shares_memory before the call.",
@@ -338,6 +341,8 @@ def contains(ctx: Context, container: Value, item: Value) -> Expr:
         found = truth(ctx, binary(ctx, EQUAL, item, options[0]))
         return choose(ctx, found, lambda: boolean(True), lambda: among(options[1:]))
 
+    if isinstance(container, Keywords) and isinstance(item, Static):
+        return boolean(item.obj in container.names).expr
     if isinstance(container, Items):
         return truth(ctx, among(container.items))
     if isinstance(container, Static) and isinstance(item, Static) and _is_text(container):

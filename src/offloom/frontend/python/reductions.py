@@ -143,7 +143,7 @@ class _Reduction:
         result_order = tuple(kept.index(axis) for axis in self.order if axis in kept)
         result = arrays.allocate(ctx, self.start.dtype, result_shape, result_order)
         moving = [axis for axis in self.order if shape[axis] != make.ONE]
-        # Axes outside all the reduced ones go first, so that each starts its own part of the result.
+        # Axes outside all the reduced ones go first, so each starts its own part of the result.
         leading = moving[
             : min((moving.index(a) for a in self.axes if a in moving), default=len(moving))
         ]

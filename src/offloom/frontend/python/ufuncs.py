@@ -154,7 +154,7 @@ def _signature(
         ctx.fail_like(error)
     if unsupported := set(signature) - set(DTYPE_NAMES.values()):
         ctx.refuse(
-            f"np.{ufunc.__name__} of {kinds[0].dtype} gives {unsupported.pop()}, which is not supported",
+            f"np.{ufunc.__name__} of {kinds[0].dtype} gives the unsupported {unsupported.pop()}",
             "Convert the operand first, with np.float32(x) or x.astype(np.float32).",
         )
     return signature
@@ -187,7 +187,7 @@ def overwrite(ctx: Context, target: Array, source: Arraylike) -> None:
 
 
 def _with_broadcasts_copied(ctx: Context, source: Arraylike, target: Array) -> Arraylike:
-    """Copies the rows or columns of the target that are broadcast, so that the rest needs no copy."""
+    """Copies the broadcast rows or columns of the target, so that the rest needs no copy."""
     if isinstance(source, Lazy):
         source.operands[:] = [
             operand

@@ -125,6 +125,7 @@ class Outside:
     """The site of a list that was made outside compiled code."""
 
     register: int
+    is_row: bool = False
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,8 @@ class List:
     site: Hashable
     used: Expr | None = None
     """If the list can grow: the variable that holds its length. Its arrays are then mutable."""
+    width: int | None = None
+    """If its rows are tuples: their length."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,14 @@ class Closure:
 class Method:
     items: tuple[Value, ...]
     """The function, then the first arguments."""
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """What a `**` parameter receives."""
+
+    items: tuple[Value, ...]
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -241,7 +252,7 @@ class Refused:
 
 UNBOUND = Unbound()
 
-Compound: TypeAlias = Items | List | Range | Slice | Closure | Method | Deferred
+Compound: TypeAlias = Items | List | Range | Slice | Closure | Method | Keywords | Deferred
 Arraylike: TypeAlias = Array | Lazy
 Value: TypeAlias = (
     Scalar
@@ -348,6 +359,7 @@ def class_of(value: Value) -> type | None:
 _DESCRIPTIONS = {
     Closure: "a function defined in compiled code",
     Method: "a method",
+    Keywords: "a ** parameter",
     Deferred: "a computed string",
     Stream: "an iterator",
     Generator: "a generator",
