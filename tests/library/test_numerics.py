@@ -166,3 +166,18 @@ def test_rounding_to_many_digits(agrees):
         return np.round(a * 1e-24, 25), np.round(a * 1e40, -35), np.round(a, 400), np.round(a, 3)
 
     agrees(rounded, noise(50))
+
+
+def test_clip_chooses_between_zeros_as_numpy_does(agrees):
+    def clipped(a):
+        return np.clip(a, 0.0, 1.0), np.clip(a, -1.0, -0.0), np.clip(a, a * 0, -a * 0)
+
+    agrees(clipped, special("float64"))
+
+
+def test_arange_between_narrow_integers(agrees):
+    def counted(bounds):
+        return np.arange(bounds[0], bounds[1]), np.arange(bounds[1], bounds[0], -3)
+
+    cases = [(np.array(bounds, np.int8),) for bounds in ([1, 9], [9, 1], [-100, 100])]
+    agrees.on_each(counted, cases)

@@ -146,3 +146,16 @@ def test_many_updates_of_few_places(agrees):
 def test_unsupported_arguments_are_refused(function):
     with pytest.raises(ol.CompileError):
         ol.jit(function)(noise(3))
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda a: np.take(a[:, :0], [9], 0), IndexError),
+        (lambda a: np.repeat(a, np.ones(3, np.uint64), 0), TypeError),
+        (lambda a: np.average(a[:0], 1), ZeroDivisionError),
+        (lambda a: a.fill(a[0]), ValueError),
+    ],
+)
+def test_what_numpy_rejects_raises_the_same(agrees, function, error):
+    agrees(function, noise(3, 4), raises=error)

@@ -31,20 +31,24 @@ def _convolution(a: Any, v: Any, start: int, length: int) -> Any:
     signal, taps = (v if swapped else a).copy(), (a if swapped else v)[::-1].copy()
     result, reach = np.empty(length, a.dtype), len(taps) - 1
 
-    def product(offset: int, first: int, stop: int) -> Any:
+    def product(samples: Any, factors: Any) -> Any:
         total = result.dtype.type(0)
-        for tap in range(first, stop):
-            total += signal[offset + tap] * taps[tap]
+        for at in range(min(len(samples), len(factors))):
+            total += samples[at] * factors[at]
         return total
 
     # The ends go apart, so that the bulk has an inner loop of one length.
-    head, bulk = reach - start, len(signal) - reach
-    for at in range(head):
-        result[at] = product(at - head, head - at, len(taps))
-    for offset in range(bulk):
-        result[head + offset] = product(offset, 0, len(taps))
-    for offset in range(bulk, length - head):
-        result[head + offset] = product(offset, 0, len(signal) - offset)
+    early, whole = reach - start, len(signal) - reach
+    head, bulk, tail = result[:early], result[early : early + whole], result[early + whole :]
+    for at in range(len(head)):
+        head[at] = product(signal, taps[early - at :])
+    for at in range(whole):
+        total = result.dtype.type(0)
+        for tap in range(len(taps)):
+            total += signal[at + tap] * taps[tap]
+        bulk[at] = total
+    for at in range(len(tail)):
+        tail[at] = product(signal[whole + at :], taps)
     return result
 
 

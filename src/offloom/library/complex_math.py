@@ -60,9 +60,8 @@ def log2(x: Any, y: Any) -> Any:
 
 
 def sinh(x: Any, y: Any) -> Any:
-    return x if (x == 0) & ~np.isfinite(y) else np.sinh(x) * np.cos(y), y if y == 0 else np.cosh(
-        x
-    ) * np.sin(y)
+    real = x if (x == 0) & ~np.isfinite(y) else np.sinh(x) * np.cos(y)
+    return real, y if y == 0 else np.cosh(x) * np.sin(y)
 
 
 def cosh(x: Any, y: Any) -> Any:
@@ -103,6 +102,17 @@ def sign(x: Any, y: Any) -> Any:
     return (size, size) if size == 0 else (x / size, y / size)
 
 
+def reciprocal(x: Any, y: Any) -> Any:
+    """It differs from 1 / z in the signs of zeros, and from `power` at infinities."""
+    if abs(y) <= abs(x):
+        ratio = y / x
+        size = x + y * ratio
+        return 1.0 / size, -ratio / size
+    ratio = x / y
+    size = x * ratio + y
+    return ratio / size, -1.0 / size
+
+
 def power(x: Any, y: Any, u: Any, v: Any) -> Any:
     """Small whole exponents go by repeated squaring, as in NumPy."""
     base, one = np.complex128(complex(x, y)), np.complex128(1.0)
@@ -128,5 +138,5 @@ def power(x: Any, y: Any, u: Any, v: Any) -> Any:
 
 FORMULAS: dict[str, Any] = {
     f.__name__: f
-    for f in (exp, sqrt, log, log10, log2, sinh, cosh, tanh, sin, cos, tan, sign, power)
+    for f in (exp, sqrt, log, log10, log2, sinh, cosh, tanh, sin, cos, tan, sign, reciprocal, power)
 }

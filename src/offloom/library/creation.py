@@ -100,6 +100,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
         )
     if own.kind == "i" and result.kind in "iu":
         require(step != 0, ZeroDivisionError, "division by zero")
+        if np.result_type(start, stop).itemsize < 8:
+            # NumPy measures the distance in the bounds' own type, where it may wrap.
+            stop = int(start) + int(stop - start)
         return counting(start, stop, step).astype(result)
     # NumPy takes its step from the first two elements.
     first = np.asarray(start, result)[()]

@@ -23,7 +23,11 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         return np.positive(a) if high is None else np.minimum(a, high)
     if high is None:
         return np.maximum(a, low)
-    return np.minimum(high, np.maximum(low, a.astype(np.result_type(a, low, high))))
+    a = a.astype(np.result_type(a, low, high))
+    # Between zeros of opposite signs, NumPy prefers a bound only if the bounds are arrays.
+    if np.ndim(low) or np.ndim(high):
+        return np.minimum(np.maximum(a, low), high)
+    return np.minimum(high, np.maximum(low, a))
 
 
 def _clamped(bound: int, limit: int, from_below: bool) -> int:

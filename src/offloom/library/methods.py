@@ -30,6 +30,7 @@ def flatten(a: Any) -> Any:
 
 
 def fill(a: Any, value: Any) -> None:
+    require(np.ndim(value) == 0, ValueError, "setting an array element with a sequence")
     a[...] = value
 
 

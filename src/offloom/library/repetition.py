@@ -32,6 +32,10 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
     places, length = _integers(indices), source.shape[number]
     if mode != "raise":
         places = places % length if mode == "wrap" else np.clip(places, 0, length - 1)
+    if 0 in source.shape[number + 1 :] and 0 not in source.shape[:number]:
+        # NumPy checks the indices although each selects nothing.
+        inside = np.all((places >= -length) & (places < length))
+        require(inside, IndexError, "an index is out of bounds")
     taken = source[(*(slice(None),) * number, places)]
     return taken if places.ndim else taken.copy()
 
@@ -53,10 +57,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     source, number = _with_axis(a, axis)
     before, length, after = source.shape[:number], source.shape[number], source.shape[number + 1 :]
     if isinstance(repeats, int):
-        times = int(repeats)
+        require(repeats >= 0 or length == 0, ValueError, "repeats must not be negative")
+        times = max(int(repeats), 0)
         runs = np.empty((*before, length, times, *after), source.dtype)
         runs[...] = np.expand_dims(source, number + 1)
         return runs.reshape((*before, length * times, *after))
+    unsafe = isinstance(repeats, np.ndarray) and repeats.dtype == np.uint64
+    require(not unsafe, TypeError, "cannot cast the counts from uint64 to int64 safely")
     counts = np.broadcast_to(_integers(repeats), (length,))
     require(np.all(counts >= 0), ValueError, "repeats may not contain negative values")
     ends = np.cumsum(counts)

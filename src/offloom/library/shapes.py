@@ -128,6 +128,8 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     if axis is None:
         refuse("without an axis, the rank of squeeze's result depends on the data", "Give `axis`.")
     a = stored(a)
+    if a.ndim == 0 and np.ndim(axis) == 0 and known(axis) in (0, -1):
+        return a
     axes = axes_of(axis, a.ndim)
     for number in axes:
         require(a.shape[number] == 1, ValueError, "cannot squeeze an axis whose size is not one")

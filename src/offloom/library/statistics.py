@@ -107,7 +107,9 @@ def std(
 @implements(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if weights is None:
-        return mean(a, axis, keepdims=keepdims)
+        plain = mean(a, axis, keepdims=keepdims)
+        require(plain.size > 0, ZeroDivisionError, "division by zero")
+        return plain
     a, given = stored(a), stored(weights)
     axes = axes_of(axis, a.ndim)
     if axis is None or (given.ndim == a.ndim and len(axes) < a.ndim):
