@@ -167,7 +167,7 @@ def test_long_lists_of_rows_are_read_as_tables(agrees):
         total = 0.0
         for i, j, weight in edges:
             total += table[i][j] * weight
-        return total, len(table[-1]), table[3], edges[2], np.array(table)
+        return total, len(table[-1]), list(table[3]), edges[2], np.array(table)
 
     table = [[float(i * j) for j in range(30)] for i in range(40)]
     agrees(weigh, table, [(i % 40, i % 30, i / 4) for i in range(2000)])
@@ -193,3 +193,25 @@ def test_a_sum_of_many_mixed_numbers_compiles(agrees):
         return sum(parts) * 0.5
 
     agrees.on_each(positive_part, [(np.arange(16.0) - 8,), (-np.ones(16),)], general_type=True)
+
+
+def test_a_field_is_made_only_on_the_path_that_assigns_it():
+    def mark(state, done):
+        before = getattr(state, "converged", False)
+        if done:
+            state.converged = True
+        return before, hasattr(state, "converged")
+
+    compiled, state = ol.jit(mark), types.SimpleNamespace()
+    assert (compiled(state, False), vars(state)) == ((False, False), {})
+    assert (compiled(state, True), vars(state)) == ((False, True), {"converged": True})
+    assert compiled(state, False) == (True, True)
+
+
+def test_layouts_and_diagonals_follow_numpy(agrees):
+    def rearrange(m, v, z):
+        joined = np.concatenate((m.T, m.T))
+        joined.reshape(-1)[0] = 5
+        return joined, np.diag(v, 1) + np.diag(v, -1), np.diag(m, 1), m.diagonal(), z**-1
+
+    agrees(rearrange, np.ones((2, 3)), np.arange(3.0), np.array([complex(np.inf, 0), 2]))

@@ -242,3 +242,19 @@ def test_math_functions_stay_within_4_ulp_in_vector_loops(agrees, dtype):
 
     x = np.concatenate([np.linspace(-750, 750, 20_001), np.geomspace(1e-30, 1e30, 20_001)])
     agrees(functions, x.astype(dtype), ulps=4)
+
+
+def test_min_and_max_of_a_long_loop_keep_the_first_of_two_zeros(agrees):
+    def extremes(a):
+        low, high = np.inf, -np.inf
+        for x in a:
+            low, high = min(low, x), max(high, x)
+        return low, high
+
+    random = np.random.default_rng(0)
+    cases = [
+        (random.choice([0.0, -0.0, np.nan, other], length, p=[0.02, 0.02, 0.06, 0.9]),)
+        for other in (1.0, -1.0)
+        for length in (40, 100, 333, 5000, 90_000)
+    ]
+    agrees.on_each(extremes, cases)

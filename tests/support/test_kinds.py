@@ -55,7 +55,7 @@ def test_a_mixed_list_passes_an_array_for_each_kind_and_their_positions():
 def test_only_exact_number_types_are_numbers():
     assert kind_of(np.float64(1)) == b.NumberKind("float64", python=False)
     assert kind_of(np.longlong(1)) == kind_of(np.int64(1))
-    assert isinstance(kind_of(enum.IntEnum("Colour", "RED").RED), b.ObjectKind)
+    assert isinstance(kind_of(enum.IntEnum("Colour", "RED").RED), b.KnownKind)
     assert kind_of(2**70, fixed=True) == b.ConstantKind(str(2**70))
 
 

@@ -1,6 +1,7 @@
 """New arrays."""
 
 import math
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -157,12 +158,13 @@ def tril(m: Any, k: Any = 0) -> Any:
 
 
 @implements(np.diag)
-def diag(v: Any) -> Any:
+def diag(v: Any, k: Any = 0) -> Any:
     v = stored(v)
     require(1 <= v.ndim <= 2, ValueError, "Input must be 1- or 2-d.")
+    down, across = max(-index(k), 0), max(index(k), 0)
     if v.ndim == 2:
-        return np.diagonal(v)
-    result = np.zeros((len(v), len(v)), v.dtype)
+        return np.diagonal(v[down:, across:])
+    result = np.zeros((len(v) + down + across,) * 2, v.dtype)
     for at in range(len(v)):
-        result[at, at] = v[at]
+        result[at + down, at + across] = v[at]
     return result

@@ -17,6 +17,7 @@ class Intrinsic:
 axes_of = Intrinsic("axes_of(axis, ndim): the axes that an `axis` argument names, as a tuple")
 by_numpy = Intrinsic("by_numpy(dtype, shape, function, *args): NumPy's own result, a new array")
 counting = Intrinsic("counting(start, stop, step): a range, as an int64 array")
+empty_laid_out_as = Intrinsic("empty_laid_out_as(arrays, shape, dtype): in the order they agree on")
 fill = Intrinsic("fill(array, value): assigns as `np.full` does, and gives the array")
 into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out=out)")
 is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")

@@ -98,7 +98,7 @@ def entry_or(mapping: Any, key: Any, default: Any = None, /) -> Any:
 
 
 _SAME_AS_FUNCTIONS = (
-    "all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod "
+    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod "
     "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 )
 OF_ARRAYS: dict[str, Any] = (

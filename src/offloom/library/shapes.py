@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, known, refuse, require, stored
+from offloom.library.intrinsics import axes_of, empty_laid_out_as, known, refuse, require, stored
 
 
 def _array(a: Any) -> Any:
@@ -178,7 +178,7 @@ def concatenate(arrays: Any, /, axis: Any = 0) -> Any:
         same = part.shape[:number] == before and part.shape[number + 1 :] == after
         require(same, ValueError, "cannot concatenate shapes {} and {}", first.shape, part.shape)
         length += part.shape[number]
-    result, start = np.empty((*before, length, *after), np.result_type(*parts)), 0
+    result, start = empty_laid_out_as(parts, (*before, length, *after), np.result_type(*parts)), 0
     for part in parts:
         along(result, (number,), slice(start, start + part.shape[number]))[...] = part
         start += part.shape[number]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from offloom.analysis.reductions import combine, identity, type_of
+from offloom.analysis.reductions import ORDERED, combine, identity, type_of
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
@@ -62,6 +62,10 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
                 result.append(map_bodies(stmt, lowered))
             else:
                 before, loop, after = defer_checks(stmt)
+                for target, operator in loop.reductions:
+                    if operator in ORDERED and isinstance(target, Var):
+                        first, loop, last = _keep_first_zero(loop, target)
+                        before, after = before + first, last + after
                 in_floats = any(type_of(target).is_float for target, _ in loop.reductions)
                 lanes = (
                     _Lanes(loop, planner, function.out_of_memory).statements()
@@ -85,6 +89,63 @@ def with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
         return fuse_multiply_add(node) if is_update else node
 
     return replace(stmt, body=rewrite_body(stmt.body, rule)) if sums else stmt
+
+
+def _keep_first_zero(loop: Loop, target: Var) -> tuple[Body, Loop, Body]:
+    """Lanes lose the order of 0.0 and -0.0, so the first zero's place and sign are kept too."""
+    span, zero = loop.span, const(0, target.type)
+    initial, first = Var(target.name, target.type), Var("first_zero", INDEX, mutable=True)
+    nowhere = const(INDEX.highest)
+
+    candidates = {
+        stmt: stmt.value.args[1]
+        for stmt in walk(loop.body)
+        if isinstance(stmt, Assign) and stmt.variable is target and isinstance(stmt.value, Op)
+    }
+    sizes = {s.variable for s in walk(loop.body) if isinstance(s, Let) and _is_size(s.value)}
+    if all(candidate in sizes or _is_size(candidate) for candidate in candidates.values()):
+        return (), loop, ()
+
+    def note(stmt: Stmt) -> Iterable[Stmt]:
+        if stmt in candidates:
+            assert isinstance(stmt, Assign)
+            candidate, turn = candidates[stmt], list(candidates).index(stmt)
+            place = make.mul(make.sub(loop.index, loop.start), const(2 * len(candidates)))
+            key = make.add(
+                place,
+                make.select(make.op("signbit", candidate), const(2 * turn + 1), const(2 * turn)),
+            )
+            yield Assign(
+                first,
+                make.op("min", first, make.select(make.equal(candidate, zero), key, nowhere)),
+                span,
+            )
+        yield stmt
+
+    won = make.all_of(make.equal(target, zero), make.op("ne", initial, zero))
+    signed = make.select(
+        make.equal(make.op("and", first, ONE), ONE), const(-0.0, target.type), zero
+    )
+    return (
+        (Let(initial, target, span), Let(first, nowhere, span)),
+        replace(
+            loop,
+            body=map_statements(loop.body, note),
+            reductions=(*loop.reductions, Reduction(first, "min")),
+        ),
+        (Assign(target, make.select(won, signed, target), span),),
+    )
+
+
+def _is_size(value: object) -> bool:
+    """Whether it is sure not to be -0.0."""
+    if not isinstance(value, Op):
+        return False
+    if value.name in ("cast", "sqrt", "add"):
+        return all(map(_is_size, value.args))
+    return value.name in ("abs", "hypot", "exp") or (
+        value.name == "mul" and value.args[0] == value.args[1]
+    )
 
 
 def defer_checks(loop: Loop) -> tuple[Body, Loop, Body]:

@@ -26,7 +26,7 @@ from offloom.ir.nodes import (
     Store,
 )
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
-from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, walk
+from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, variables, walk
 from offloom.ir.types import F32, WIDE
 from offloom.plan.costs import is_adjacent, walks_along
 from offloom.plan.planner import Planner
@@ -106,7 +106,6 @@ def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
     if any(isinstance(target, ArrayVar) for target, _ in loop.reductions):
         return "several lanes might update one element"
     ordered = {target for target, operator in loop.reductions if operator in ORDERED}
-    sizes = {s.variable for s in walk(loop.body) if isinstance(s, Let) and _is_size(s.value)}
     for stmt in walk(loop.body):
         if isinstance(stmt, Check) and not stmt.deferrable:
             return f"{quoted(stmt.span)} must be checked in each iteration"
@@ -115,11 +114,9 @@ def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
         ):
             return f"{quoted(stmt.span)} jumps, or makes an array"
         if isinstance(stmt, Assign) and stmt.variable in ordered:
-            candidate = stmt.value.args[1] if isinstance(stmt.value, Op) else None
-            if candidate not in sizes and not _is_size(candidate):
-                return (
-                    f"{quoted(stmt.span)} must keep the first of 0.0 and -0.0; np.maximum need not"
-                )
+            condition = stmt.value.args[0] if isinstance(stmt.value, Op) else stmt.variable
+            if stmt.variable not in variables(condition):
+                return f"{quoted(stmt.span)} must keep the order of 0.0 and -0.0"
     return _unvectorised_operator(loop, cpu)
 
 
@@ -129,17 +126,6 @@ def _unvectorised_operator(loop: Loop, cpu: Cpu) -> str | None:
             if isinstance(node, Op) and not _has_vector_form(node, cpu):
                 return f"{quoted(stmt.span)} uses {node.name}, which has no vector form here"
     return None
-
-
-def _is_size(value: object) -> bool:
-    """Whether it is sure not to be -0.0."""
-    if not isinstance(value, Op):
-        return False
-    if value.name in ("cast", "sqrt", "add"):
-        return all(map(_is_size, value.args))
-    return value.name in ("abs", "hypot", "exp") or (
-        value.name == "mul" and value.args[0] == value.args[1]
-    )
 
 
 def _has_vector_form(node: Op, cpu: Cpu) -> bool:

@@ -30,6 +30,15 @@ def after_changes(result: object, *calls: tuple[Any, ...]) -> object:
     return result
 
 
+class Absent:
+    """The value of a field that the path taken has not made."""
+
+
+def set_field(owner: object, name: str, value: object) -> None:
+    if value is not Absent:
+        setattr(owner, name, value)
+
+
 def require_distinct(changed: object, *others: object) -> None:
     if any(changed is other for other in others):
         raise ValueError("compiled code changes an object that it also reaches under another name")

@@ -31,6 +31,7 @@ from offloom.frontend.python.values import (
     Static,
     Unbound,
     Value,
+    boolean,
     cases_of,
     class_of,
     describe,
@@ -39,6 +40,7 @@ from offloom.frontend.python.values import (
     is_complex,
 )
 from offloom.ir import make
+from offloom.ir.nodes import Expr
 from offloom.library import methods
 from offloom.support.kinds import unwrap
 
@@ -200,6 +202,40 @@ def put(ctx: Context, owner: Value, name: str, value: Value) -> Value:
     ctx.assigned_fields.add(cell)
     flow.assign(ctx, cell, value, born=-1)
     return value
+
+
+@handles(getattr)
+def _getattr(ctx: Context, owner: Value, name: Value, default: Value | None = None, /) -> Value:
+    if default is None:
+        return get(ctx, owner, _as_name(ctx, name))
+    return flow.choose(
+        ctx,
+        _has(ctx, owner, _as_name(ctx, name)),
+        lambda: _getattr(ctx, owner, name),
+        lambda: default,
+    )
+
+
+@handles(hasattr)
+def _hasattr(ctx: Context, owner: Value, name: Value, /) -> Value:
+    return boolean(_has(ctx, owner, _as_name(ctx, name)))
+
+
+def _as_name(ctx: Context, name: Value) -> str:
+    if not (isinstance(name, Static) and type(name.obj) is str):
+        ctx.refuse(
+            "the name of an attribute must be a plain string", "Write it out, or pass it in."
+        )
+    return name.obj
+
+
+def _has(ctx: Context, owner: Value, name: str) -> Expr:
+    if not isinstance(owner, Static):
+        return boolean(hasattr(class_of(owner) or FunctionType, name)).expr
+    if owner.register is None or _is_property(owner, name):
+        return boolean(hasattr(type(owner.obj), name) or hasattr(owner.obj, name)).expr
+    cases = cases_of(flow.current(ctx, _field(ctx, owner, name)))
+    return make.negate(make.any_of(*(guard for guard, case in cases if case == UNBOUND)))
 
 
 def is_assignable(owner: Value, name: str) -> bool:

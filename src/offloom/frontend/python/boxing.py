@@ -24,6 +24,7 @@ from offloom.frontend.python.values import (
     Scalar,
     Slice,
     Static,
+    Unbound,
     Value,
     describe,
     part_type,
@@ -62,6 +63,11 @@ class Boxes:
                 | List(site=Outside(register, is_row=False))
             ):
                 return Reached(register)
+            case List(site=Outside()):
+                ctx.refuse(
+                    "a row of a long list from outside cannot be handed back",
+                    "Hand back a copy, list(row).",
+                )
             case Items(items, cls):
                 if cls.obj in (tuple, list):
                     plain = boundary.Tuple(self.all(items))
@@ -81,6 +87,8 @@ class Boxes:
                 numbered = [(guard, make.const(n)) for n, (guard, _) in enumerate(cases)]
                 self.values.append(mixtures.first_that_holds(numbered))
                 return boundary.Choice(self.all([case for _, case in cases]))
+            case Unbound():
+                return Constant(objects.Absent)
             case Refused(error):
                 raise error
         ctx.refuse(

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodType
 
@@ -35,12 +38,14 @@ from offloom.frontend.python.values import (
 )
 from offloom.library import catalog
 from offloom.support.boundary import FunctionKind
+from offloom.support.diagnostics import CompileError
 from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
 
 DEEPEST_CALLS = 200
 LARGEST_FUNCTION = 1_000_000
 """In IR statements built, once helpers are inlined."""
 _MOST_REENTRIES = 3
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 
 _WRITE_IT_OUT = (
     "Call it outside the compiled function and pass the result in, or write it as a loop."
@@ -85,7 +90,8 @@ def _call_object(
     if isinstance(obj, type):
         return _construct(ctx, function, args, kwargs)
     if isinstance(obj, FunctionType) and (catalog.owns(obj) or _is_users(ctx, function)):
-        return _call_function(ctx, function, args, kwargs)
+        with _blaming_the_caller(ctx, obj):
+            return _call_function(ctx, function, args, kwargs)
     if getattr(obj, "__objclass__", None) is str:
         return Deferred((function, *args, *kwargs.values()), tuple(kwargs))
     if _name(obj) == "prange" and obj.__module__.startswith("offloom"):
@@ -96,6 +102,22 @@ def _call_object(
 
 
 _signature = cache(inspect.signature)
+
+
+@contextmanager
+def _blaming_the_caller(ctx: Context, function: FunctionType) -> Iterator[None]:
+    """What cannot be compiled inside Python's standard library is reported at the user's line."""
+    span, package = ctx.span, str(function.__globals__.get("__name__")).partition(".")[0]
+    try:
+        yield
+    except CompileError:
+        if package not in sys.stdlib_module_names or not function.__code__.co_filename.startswith(
+            _STANDARD_LIBRARY
+        ):
+            raise
+        raise CompileError(
+            f"{function.__name__} cannot be called in compiled code", span, _WRITE_IT_OUT
+        ) from None
 
 
 def _name(obj: object) -> str:

@@ -30,7 +30,7 @@ from offloom.support import objects
 def finish(ctx: Context, value: Value) -> NoReturn:
     if ctx.frame.on_return is not None:
         flow.leave(ctx, ctx.frame.on_return, value)
-    _end(ctx, "return", generalized(value))
+    _end(ctx, "return", generalized(ctx, value))
 
 
 def _end(ctx: Context, action: str, value: Value) -> NoReturn:
@@ -39,7 +39,9 @@ def _end(ctx: Context, action: str, value: Value) -> NoReturn:
     for cell, old in ctx.fields.items():
         if (new := flow.current(ctx, cell)) != old:
             owner = Static(inputs.objects[-1 - cell.owner], -1 - cell.owner)
-            changes.append(Items((Static(setattr), owner, Static(cell.name), generalized(new))))
+            changes.append(
+                Items((Static(objects.set_field), owner, Static(cell.name), generalized(ctx, new)))
+            )
     for register, items in inputs.changed_lists.items():
         original = Static(inputs.objects[register], register)
         changes.append(
@@ -54,10 +56,10 @@ def _end(ctx: Context, action: str, value: Value) -> NoReturn:
     ctx.stop(ctx.outcome(action, template), boxes.values, error=action != "return")
 
 
-def generalized(value: Value) -> Value:
+def generalized(ctx: Context, value: Value) -> Value:
     if isinstance(value, Items):
-        return with_items(value, [generalized(item) for item in value.items])
-    return mixtures.generalize(value) if isinstance(value, Mixed) else value
+        return with_items(value, [generalized(ctx, item) for item in value.items])
+    return mixtures.generalize(value, ctx.oracle.interval) if isinstance(value, Mixed) else value
 
 
 def raise_exception(ctx: Context, node: ast.Raise) -> NoReturn:

@@ -26,7 +26,19 @@ from offloom.frontend.python.values import (
     sources_of,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Block, Check, Expr, If, Leave, Return, Stmt, next_serial
+from offloom.ir.nodes import (
+    ArrayVar,
+    Block,
+    Check,
+    Expr,
+    If,
+    Leave,
+    Op,
+    Return,
+    Stmt,
+    next_serial,
+)
+from offloom.ir.operations import COMPARISONS
 from offloom.ir.traverse import assigned_in, is_stable, map_statements, nodes, variables, walk
 
 _MOST_ATTEMPTS = 40
@@ -202,13 +214,24 @@ def choose(
 def _go_on_if(ctx: Context, condition: Expr, dead_end: list[Stmt], survivor: _Edge) -> None:
     match dead_end:
         case [Return(outcome, values, span, error=True)]:
-            ctx.emit(Check(condition, outcome, values, span))
+            ctx.emit(
+                Check(condition, outcome, values, span, not values and _tests_floats(condition))
+            )
         case _:
             ctx.emit(If(make.negate(condition), tuple(dead_end), (), ctx.span))
     if not survivor.body or is_stable(condition):
         ctx.oracle.learn(condition)
     ctx.emit(*survivor.body)
     ctx.variables = survivor.variables
+
+
+def _tests_floats(condition: Expr) -> bool:
+    """Then it gives no fact about integers, which later code might rely on."""
+    if not isinstance(condition, Op):
+        return False
+    if condition.name in COMPARISONS:
+        return condition.args[0].type.is_float
+    return condition.name in ("and", "or", "not") and all(map(_tests_floats, condition.args))
 
 
 def by_case(ctx: Context, use: Callable[..., Value], *values: Value) -> Value:

@@ -12,7 +12,7 @@ from offloom.frontend.python.numbers import shared
 from offloom.frontend.python.python_numbers import float_power
 from offloom.frontend.python.values import Scalar, Static, is_complex, numpy_scalar
 from offloom.ir import make
-from offloom.ir.make import all_of, any_of, const, equal, is_nan, less, op, select
+from offloom.ir.make import all_of, any_of, const, is_nan, less, op, select
 from offloom.ir.nodes import Const, Expr
 from offloom.ir.operations import MATH_FUNCTIONS
 from offloom.ir.types import BOOL, I64, U64, WIDE
@@ -171,13 +171,6 @@ def _complex(ctx: Context, name: str, dtype: str, *operands: Scalar) -> Scalar:
             return complexes.arithmetic(ctx, "pow", z, operands[1])
         case "square":
             return complexes.arithmetic(ctx, "mul", z, z)
-        case "reciprocal":
-            one = numpy_scalar(dtype, const(1, x.type), const(0, x.type))
-            quotient = complexes.arithmetic(ctx, "div", one, z)
-            is_zero = all_of(equal(x, const(0, x.type)), equal(y, const(0, x.type)))
-            return numpy_scalar(
-                dtype, *(select(is_zero, const(math.nan, x.type), p) for p in quotient.parts)
-            )
         case "absolute":
             return numpy_scalar(dtype, op("hypot", x, y))
         case "positive":

@@ -7,7 +7,7 @@ type anyway, so they compile to the same code in each case and the tag is never 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -133,7 +133,7 @@ def _either(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
     return make.select(condition, then, otherwise)
 
 
-def generalize(value: Value) -> Value:
+def generalize(value: Value, range_of: Callable[[Expr], tuple[int, int]]) -> Value:
     """A mixture as one NumPy number, if that surely has the same value; else as it is."""
     numbers = [option for _, option in cases_of(value) if isinstance(option, Scalar)]
     general = general_storage(numbers)
@@ -141,8 +141,9 @@ def generalize(value: Value) -> Value:
         return value
     if NumberKind(general[0], False) not in (number.kind for number in numbers):
         return value
-    for number in numbers:
-        small = number.kind == PY_INT and make.integer_of(number.expr) in (0, 1)
-        if not small and number.dtype != general[0]:
+    type = general[1]
+    least, most = (-(2**24), 2**24) if type.is_float else (type.lowest, type.highest)
+    for number in (number for number in numbers if number.dtype != general[0]):
+        if number.kind != PY_INT or not all(least <= end <= most for end in range_of(number.expr)):
             return value
     return numpy_scalar(general[0], *by_storage(value, general)[general])

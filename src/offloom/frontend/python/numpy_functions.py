@@ -96,6 +96,12 @@ def _zeros_like(
     return _like(ctx, a, dtype, order, shape, zeroed=True)
 
 
+@handles(intrinsics.empty_laid_out_as)
+def _empty_laid_out_as(ctx: Context, models: Items, shape: Value, dtype: Value) -> Value:
+    order = arrays.order_of(*(ufuncs.as_array(ctx, model).ranks for model in models.items))
+    return arrays.allocate(ctx, as_dtype(ctx, dtype), as_shape(ctx, shape), order)
+
+
 @handles(np.array)
 def _array(
     ctx: Context, object: Value, dtype: Value = NONE, *, copy: Value = _TRUE, order: Value = _K

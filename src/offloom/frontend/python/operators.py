@@ -38,6 +38,7 @@ from offloom.frontend.python.values import (
     cases_of,
     constant,
     describe,
+    is_complex,
     known_number,
 )
 from offloom.ir import make
@@ -137,12 +138,16 @@ def binary(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
     return python_numbers.binary(ctx, op.name, *((right, left) if op.swapped else (left, right)))
 
 
-def _on_numpy(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
-    if op.name == "pow" and isinstance(left, Array | Lazy) and left.dtype == "bool":
-        exponent = ctx.inputs.fix(right)
-        if ufuncs.kind_of(exponent) == PY_INT and known_number(exponent) == 2:
-            return ufuncs.apply(ctx, np.square, left)
-    return ufuncs.apply(ctx, op.ufunc, left, right)
+def _on_numpy(
+    ctx: Context, op: Operator, left: Value, right: Value, out: Array | None = None
+) -> Value:
+    """An array to certain powers goes to another ufunc, which differs in type or at infinity."""
+    if op.name == "pow" and isinstance(left, Array | Lazy) and ufuncs.kind_of(right) == PY_INT:
+        if left.dtype == "bool" and known_number(ctx.inputs.fix(right)) == 2:
+            return ufuncs.apply(ctx, np.square, left, out=out)
+        if is_complex(left.dtype) and known_number(right) == -1:
+            return ufuncs.apply(ctx, np.reciprocal, left, out=out)
+    return ufuncs.apply(ctx, op.ufunc, left, right, out=out)
 
 
 def _with_huge_int(ctx: Context, op: Operator, left: Value, right: Value) -> Value:
@@ -266,7 +271,7 @@ def in_place(ctx: Context, op: Operator, target: Value, value: Value) -> Value:
         return by_case(ctx, lambda case: in_place(ctx, op, case, value), target)
     if isinstance(target, Array):
         if op.name != "matmul":
-            return ufuncs.apply(ctx, op.ufunc, target, value, out=target)
+            return _on_numpy(ctx, op, target, value, out=target)
         ctx.refuse("@= is not supported", "Write a[...] = a @ b.")
     if _is_list(target):
         if op.name != "add":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from offloom.frontend.python.values import (
     PY_INT,
     Closure,
     Deferred,
+    Generator,
     Items,
     Method,
     Scalar,
@@ -182,7 +184,7 @@ def _type(ctx: Context, obj: Value, /) -> Value:
 @handles(isinstance)
 def _isinstance(ctx: Context, obj: Value, classes: Value, /) -> Value:
     options = classes.items if isinstance(classes, Items) else (classes,)
-    cls = _type(ctx, obj)
+    cls = Static(GeneratorType) if isinstance(obj, Generator) else _type(ctx, obj)
     if not isinstance(cls, Static) or not all(isinstance(o, Static) for o in options):
         ctx.refuse("isinstance needs a class or a tuple of classes", "Name the classes directly.")
     return boolean(issubclass(cls.obj, tuple(o.obj for o in options if isinstance(o, Static))))

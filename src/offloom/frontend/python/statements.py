@@ -94,7 +94,7 @@ def _statement(ctx: Context, node: ast.stmt) -> None:
             pairs = operands(
                 ctx, node, *(ast.Tuple([k, v]) for k, v in zip(keys, values, strict=True) if k)
             )
-            finish(ctx, Deferred((Static(dict), generalized(Items(tuple(pairs))))))
+            finish(ctx, Deferred((Static(dict), generalized(ctx, Items(tuple(pairs))))))
         case ast.Return(value):
             finish(ctx, operands(ctx, node, value)[0] if value else NONE)
         case ast.Raise():
