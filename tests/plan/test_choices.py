@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import offloom as ol
 from offloom.ir.nodes import Launch
 from tests.harness import compiled, numbers
 
@@ -56,12 +57,13 @@ def test_a_gather_that_must_be_checked_gets_threads_but_no_lanes():
     assert not code.loop.vector and launches(code)
 
 
-def test_pythons_maximum_gets_lanes_only_where_the_sign_of_zero_cannot_matter():
+def test_pythons_maximum_tracks_the_first_zero_only_where_its_sign_can_matter():
     def largest(a, of):
         best = a[0]
         for x in a:
             best = max(best, of(x))
         return best
 
-    assert compiled(largest, numbers(20), abs).loop.vector
-    assert not compiled(largest, numbers(20), lambda x: x).loop.vector
+    for of, is_signed in ((abs, False), (lambda x: x, True)):
+        assert compiled(largest, numbers(20), of).loop.vector
+        assert ("firstzero" in ol.jit(largest).explain(numbers(20), of).source) == is_signed

@@ -275,3 +275,21 @@ def test_an_empty_range_whose_length_would_wrap_is_empty(agrees):
         return bits, total
 
     agrees(mix, 5, -(2**63))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_the_place_of_an_extreme_is_found_in_parallel_and_is_the_first(agrees, dtype):
+    def lowest(grid, start):
+        best, row, column = start, -1, -1
+        for i in range(grid.shape[0]):
+            for j in range(grid.shape[1]):
+                if grid[i, j] < best:
+                    best, row, column = grid[i, j], i, j
+        return best, row, column
+
+    grid = whole(400, 300, dtype=dtype)
+    late = np.maximum(grid, 0)
+    late[-1, -2:] = -1
+    cases = [(data, grid.dtype.type(start)) for data in (grid, late) for start in (99, -99)]
+    agrees.on_each(lowest, cases)
+    assert remarks(agrees.compiled(lowest), "reduction", *cases[0])

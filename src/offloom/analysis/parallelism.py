@@ -5,7 +5,7 @@ from __future__ import annotations
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
-from offloom.analysis.reductions import reduction_operators
+from offloom.analysis.reductions import ORDERED, extreme_with_companions, reduction_operators
 from offloom.ir.nodes import Assign, Call, Loop, Reduction, Var, Variable
 from offloom.ir.traverse import assigned_in, defined_in, early_exit, variables, walk
 from offloom.support.remarks import Refusal, quoted
@@ -22,6 +22,8 @@ def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusa
             return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which needs Python")
     carried = assigned_in(loop.body) - defined_in(loop.body)
     operators = reduction_operators(loop.body, carried, exact) if carried else {}
+    if len(carried) > len(operators) + 1 and ORDERED.isdisjoint(operators.values()):
+        operators |= extreme_with_companions(loop.body, carried - operators.keys())
     for stmt in walk(loop.body):
         if isinstance(stmt, Assign) and stmt.variable in carried and stmt.variable not in operators:
             return _carried_variable(loop, stmt, exact)

@@ -23,10 +23,12 @@ from offloom.ir.nodes import (
     Var,
     Variable,
 )
-from offloom.ir.traverse import operands, walk
+from offloom.ir.traverse import bodies, operands, variables, walk
 from offloom.ir.types import ScalarType
 
 ORDERED = frozenset({"greatest", "least"})
+COMPANION = "companion"
+"""Takes its value from the part that has the loop's one ordered extreme."""
 _COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor"})
 _UNCHANGED = ""
 
@@ -44,8 +46,7 @@ def operator_of(value: Expr, place: Expr, target: Variable) -> str | None:
             return _common(operator_of(arm, place, target) for arm in (then, otherwise))
         if otherwise != place or holding[1] or not place.type.is_float:
             return None
-        wins = {make.less(place, then): "greatest", make.less(then, place): "least"}
-        return wins.get(condition)
+        return {wins(name, place, then): name for name in ORDERED}.get(condition)
     name = (
         "add" if value.name == "accumulate" or (value.name == "sub" and holding[0]) else value.name
     )
@@ -90,6 +91,57 @@ def reduction_operators(body: Body, targets: set[Variable], exact: bool) -> dict
     }
 
 
+def extreme_with_companions(body: Body, targets: set[Variable]) -> dict[Variable, str]:
+    """Finds `if x > best: best, where = x, i`, once it has become selections.
+
+    The companions are assigned just when the extreme is, and nothing else uses any of them.
+    """
+    for inner in (body, *(nested for stmt in walk(body) for nested in bodies(stmt))):
+        for at, stmt in enumerate(inner):
+            if isinstance(stmt, Assign) and stmt.variable in targets and (found := _extreme(stmt)):
+                operator, changes, candidate = found
+                group, values = {stmt: stmt.variable}, [candidate]
+                for earlier in reversed(inner[:at]):
+                    match earlier:
+                        case Assign(variable, Op("select", (test, value, old))) if (test, old) == (
+                            changes,
+                            variable,
+                        ):
+                            group[earlier] = variable
+                            values.append(value)
+                        case _:
+                            break
+                members = set(group.values())
+                others = [other for other in walk(body) if other not in group]
+                used = variables(*values, *(part for other in others for part in operands(other)))
+                used += [other.variable for other in others if isinstance(other, Assign)]
+                if (
+                    len(members) == len(group) > 1
+                    and members <= targets
+                    and members.isdisjoint(used)
+                ):
+                    return dict.fromkeys(members, COMPANION) | {stmt.variable: operator}
+    return {}
+
+
+def _extreme(stmt: Assign) -> tuple[str, Expr, Expr] | None:
+    """The operator, the condition on which the variable changes, and its new value."""
+    match stmt:
+        case Assign(Var() as best, Op("select", (test, candidate, old))) if old is best:
+            options = {wins(name, best, candidate): name for name in sorted(ORDERED)}
+            return (options[test], test, candidate) if test in options else None
+        case Assign(Var() as best, Op("min" | "max" as name, args)) if (
+            best in args and best.type.is_integer
+        ):
+            operator, candidate = "greatest" if name == "max" else "least", args[args[0] is best]
+            return operator, wins(operator, best, candidate), candidate
+    return None
+
+
+def wins(operator: str, earlier: Expr, later: Expr) -> Expr:
+    return make.less(earlier, later) if operator == "greatest" else make.less(later, earlier)
+
+
 def type_of(target: Variable) -> ScalarType:
     return target.type.element if isinstance(target, ArrayVar) else target.type
 
@@ -103,5 +155,4 @@ def identity(operator: str, type: ScalarType) -> Expr:
 def combine(operator: str, earlier: Expr, later: Expr) -> Expr:
     if operator not in ORDERED:
         return make.op(operator, earlier, later)
-    wins = make.less(earlier, later) if operator == "greatest" else make.less(later, earlier)
-    return make.select(wins, later, earlier)
+    return make.select(wins(operator, earlier, later), later, earlier)

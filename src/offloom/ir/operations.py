@@ -39,9 +39,9 @@ COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 OVERFLOW_TESTS = frozenset({"add_fits", "sub_fits", "mul_fits", "pow_fits", "shl_fits"})
 
 REDUCTION_OPERATORS = frozenset(
-    {"add", "mul", "min", "max", "and", "or", "xor", "greatest", "least"}
+    {"add", "mul", "min", "max", "and", "or", "xor", "greatest", "least", "companion"}
 )
-"""The last two are Python's `max` and `min` of floats; see `analysis/reductions.py`."""
+"""`analysis/reductions.py` explains the last three."""
 
 ARITY = (
     MATH_FUNCTIONS

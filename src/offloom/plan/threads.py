@@ -19,7 +19,7 @@ _COPY_COST = 4
 """Cycles to clear and add up one element of a private copy, with a margin."""
 
 _OPERATOR_NAMES = {"add": "sum", "mul": "product", "max": "maximum", "min": "minimum"}
-_OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum"}
+_OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum", "companion": "place of the extreme"}
 
 
 def parts_for(loop: Loop, planner: Planner) -> Expr | None:

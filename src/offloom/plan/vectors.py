@@ -10,7 +10,7 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reads_only_ahead
-from offloom.analysis.reductions import ORDERED
+from offloom.analysis.reductions import COMPANION, ORDERED
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
@@ -69,8 +69,10 @@ def _gains_from_jamming(loop: Loop) -> bool:
         for stmt in walk(loop.body)
         if isinstance(stmt, Repeat) or (isinstance(stmt, Loop) and not stmt.rare)
     ]
-    if not loop.parallel or any(
-        isinstance(s, Loop) and s.vector and has_loop(s.body) for s in inner
+    if (
+        not loop.parallel
+        or _has_companions(loop)
+        or any(isinstance(s, Loop) and s.vector and has_loop(s.body) for s in inner)
     ):
         return False
     parts = nodes_in(loop.body)
@@ -102,9 +104,15 @@ def _gains_from_jamming(loop: Loop) -> bool:
     return can_jam(loop)
 
 
+def _has_companions(loop: Loop) -> bool:
+    return any(operator == COMPANION for _, operator in loop.reductions)
+
+
 def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
     if any(isinstance(target, ArrayVar) for target, _ in loop.reductions):
         return "several lanes might update one element"
+    if _has_companions(loop):
+        return "it must find the first place where the extreme is"
     ordered = {target for target, operator in loop.reductions if operator in ORDERED}
     for stmt in walk(loop.body):
         if isinstance(stmt, Check) and not stmt.deferrable:

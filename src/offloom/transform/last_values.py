@@ -50,6 +50,8 @@ def sink_last_values(loop: Loop) -> Body:
         if isinstance(stmt, Assign) and isinstance(stmt.variable, Var) and stmt.variable in outer:
             read = _split(stmt)
             values[stmt.variable].append(read[1])
+            if (changing - inner).intersection(variables(read[0])):
+                outer.discard(stmt.variable)  # It may be the place of an extreme.
         outer.difference_update(variables(*read))
     result: Body = (loop,)
     for variable, (value, *others) in values.items():

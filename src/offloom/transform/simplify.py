@@ -49,6 +49,7 @@ from offloom.ir.traverse import (
     rewrite_operands,
     substitute,
     used_in,
+    variables,
     walk,
 )
 from offloom.transform.dead_code import remove_dead_code
@@ -247,7 +248,9 @@ def _without_branch(stmt: If) -> Body:
         variable: make.select(stmt.condition, *(arm.get(variable, variable) for arm in arms))  # type: ignore[arg-type]
         for variable in arms[0] | arms[1]
     }
-    if len(chosen) > 1:
+    read = {v for variable, value in chosen.items() for v in variables(value) if v is not variable}
+    chosen = dict(sorted(chosen.items(), key=lambda item: item[0] in read))
+    if len(read & chosen.keys()) > 1:
         # All are read before any is assigned.
         for variable, selected in chosen.items():
             chosen[variable] = new = Var(variable.name, variable.type)

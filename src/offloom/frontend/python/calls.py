@@ -179,6 +179,7 @@ def _call_ufunc(
         )
 
     def into(out: Value) -> Value:
+        out = out.items[0] if isinstance(out, Items) and len(out.items) == 1 else out
         if out != NONE and not isinstance(out, Array | Lazy):
             ctx.fail(TypeError, "`out` must be an array")
         target = arrays.stored(ctx, out) if isinstance(out, Array | Lazy) else None

@@ -16,8 +16,10 @@ from offloom.frontend.python.python_numbers import checked
 from offloom.frontend.python.values import (
     NONE,
     Array,
+    Deferred,
     Generator,
     Items,
+    Keywords,
     Lazy,
     List,
     Mixed,
@@ -63,9 +65,9 @@ def as_stream(ctx: Context, value: Value, clamped: bool = True) -> Stream:
             return Stream(make.const(len(items)), lambda at: lists.pick(ctx, items, at), len(items))
         case Static(str(text)):
             return as_stream(ctx, Items(tuple(map(Static, text))))
-        case Generator() | Product() | Mixed() | Static(register=int()):
+        case Generator() | Product() | Deferred() | Keywords() | Mixed() | Static(register=int()):
             ctx.refuse(
-                f"{describe(value)} cannot be iterated here",
+                f"{describe(value)} cannot be iterated or measured here",
                 "Loop over a range, an array, a list or a tuple.",
             )
     ctx.fail(TypeError, f"{describe(value)} object is not iterable")

@@ -88,9 +88,11 @@ def storable(ctx: Context, name: str, value: Value) -> Value:
 
     for _, case in cases_of(value):
         if growing(case) or isinstance(case, Stream | Generator | Product):
-            what = "a list that is appended to" if growing(case) else "an iterator"
-            problem = f"'{name}' cannot be {what} on one path and something else on another"
-            return Refused(CompileError(problem, ctx.span, "Use an array of a fixed size."))
+            what = "lists that are appended to" if growing(case) else "iterators"
+            subject = "a result" if name == "result" else f"'{name}'"
+            problem = f"{subject} is rebound on some paths, which {what} cannot be"
+            advice = "Keep each in a variable of its own, or use an array and a count."
+            return Refused(CompileError(problem, ctx.span, advice))
     return value
 
 
