@@ -113,9 +113,9 @@ def _searching(w, type_, x, item):
         update, first = f"{x} = {_mixed(w, type_, x, item(j))}", w.chance(0.5)
         if first:
             w.emit(update)
-        with w.block(f"if {x} > {w.pick([2, 5, 20])}:"):
-            if w.chance(0.5):
-                w.emit(f"{x} = np.{type_}({j} % 100)")
+        with w.block(f"if {x} > {w.pick([0, 2, 5])}:"):
+            if w.chance(0.7):
+                w.emit(f"{x} = {x} + np.{type_}({j} % 9 + 1)")
             w.emit("break")
         if not first:
             w.emit(update)
@@ -187,12 +187,12 @@ def first_order(w):
         before = f"{line}[{offset(i, w.pick([-1, -1, -1, -1, -2, 1]))}]"
         term = w.pick([typed(w, type_, (), 0), f"{line}[{w.pick([i, 0, 1, 2])}]"])
         update = f"{line}[{i}] = {_mixed(w, type_, before, term)}"
-        match w.weighted({"always": 4, "sometimes": 2, "both": 1, "twice": 1}):
+        match w.weighted({"always": 4, "sometimes": 2, "both": 1, "twice": 3}):
             case "always":
                 w.emit(update)
             case "twice":
                 w.emit(update)
-                w.emit(f"{line}[{offset(i, w.pick([0, -1, 1]))}] = {before} * 2")
+                w.emit(f"{line}[{offset(i, w.pick([0, -1, -1, 1]))}] = {before} * 2")
             case how:
                 with w.block(f"if {_test(w, w.pick([before, term]))}:"):
                     w.emit(update)
@@ -354,7 +354,7 @@ def wavefront(w):
     type_ = _real_type(w)
     w.results.append(Result(grid := _table(w, type_, M, N)))
     with loops.counting(w, N, margins=(1, 1)) as i, loops.counting(w, M, margins=(1, 1)) as j:
-        near = f"{grid}[{', '.join(offset(at, w.pick([-1, 0, 1])) for at in (j, i))}]"
+        near = f"{grid}[{', '.join(offset(at, w.pick([-1, -1, 0, 1, 1])) for at in (j, i))}]"
         w.emit(f"{grid}[{j}, {i}] = {_mixed(w, type_, near, f'{grid}[{j}, {i}]')}")
     return True
 
@@ -382,16 +382,19 @@ def work_array(w):
     type_, work = _real_type(w), w.fresh("u")
     grid, out = _table(w, type_, N, M), _output(w, type_, N, M)
     w.emit(f"{work} = np.zeros(m + 2, np.{type_})")
+    gap = w.pick([None, None, "skipped end", "skipped middle", "some", "early", "beyond"])
     with loops.covering(w, N) as i:
-        for end in ("0", "m + 1"):
-            with _perhaps_if(w, 0.15, f"{i} % 3 == 0"):
-                w.emit(f"{work}[{end}] = np.{type_}({i} % 100)")
-        with (loops.covering if w.chance(0.7) else loops.counting)(w, M) as j:
-            term = f"{work}[{offset(j, w.pick([0, 0, 1, 2]))}]" if w.chance(0.5) else "1"
-            at = offset(j, w.pick([0, 0, 1]))
-            w.emit(f"{work}[{at}] = {_mixed(w, type_, f'{grid}[{i}, {j}]', term)}")
+        with _perhaps_if(w, gap == "skipped end", f"{i} % 3 == 0"):
+            w.emit(f"{work}[0] = np.{type_}({i} % 100)")
+        j = w.fresh("j")
+        stop = f"m + 1 - {i} % 2" if gap == "some" else "m + 1"
+        with w.block(f"for {j} in range(1, {stop}):", trips=("n", "m")):
+            item, term = f"{grid}[{i}, {j} - 1]", f"{work}[{offset(j, (gap == 'early') - 1)}]"
+            with _perhaps_if(w, gap == "skipped middle", _test(w, item)):
+                w.emit(f"{work}[{j}] = {_mixed(w, type_, item, term)}")
         with loops.covering(w, M) as j:
-            w.emit(f"{out}[{i}, {j}] = {work}[{offset(j, w.pick([0, 0, 1, 2]))}]")
+            at = offset(j, 2 if gap == "beyond" else w.pick([0, 1]))
+            w.emit(f"{out}[{i}, {j}] = {work}[{at}]")
     return True
 
 
@@ -439,5 +442,5 @@ def running_total(w):
 
 
 _KERNELS = {short_loop: 2, lanes: 5, boundary: 2, first_order: 3, fixed_element: 1, last_value: 2}
-_KERNELS |= {integer_sum: 1.5, segments: 1.5, walker: 2, affine: 2.5, wavefront: 1.5, pipeline: 2}
-_KERNELS |= {work_array: 1.5, selection: 1.5, appending: 1, running_total: 1, lookup: 1.5}
+_KERNELS |= {integer_sum: 1.5, segments: 1.5, walker: 2, affine: 2.5, wavefront: 2.5, pipeline: 2}
+_KERNELS |= {work_array: 2, selection: 1.5, appending: 1, running_total: 1, lookup: 1.5}
