@@ -68,6 +68,7 @@ def short_loop(w):
             w.emit(f"{item} = {data}[{i}, {j}]")
             updates = [f"{x} = {item}", f"{y} = {x}", f"{x}, {y} = {y}, {x}", f"{count} += {j} + 1"]
             updates += [f"{v} = {_mixed(w, type_, v, w.pick([x, y, item]))}" for v in (x, y)]
+            updates += [f"{x}, {y} = {y}, {w.pick([x, item])}", f"{y}, {x} = {x} * 2, {y}"]
             tests = [f"{item} > {x}", f"{x} < {y}", _test(w, item), f"{count} < 2", f"{j} == 1"]
             for _ in range(w.pick([1, 2, 3])):
                 with w.block(f"if {w.pick(tests)}:"):
@@ -225,6 +226,23 @@ def last_value(w):
             tests = [_test(w, item)] * 4 + [f"{where} < 0 and {_test(w, item)}", condition(w, 0)]
             with _perhaps_if(w, 0.8, w.pick(tests)):
                 w.emit(w.pick(updates))
+    return True
+
+
+def extreme_place(w):
+    """The first or last of equal extremes, with what else is noted beside it."""
+    type_, shape = _real_type(w), w.pick([(N,), (N,), (M, N)])
+    data, grid = _table(w, type_, *shape), _table(w, type_, M, N)
+    best, where = _scalar(w, typed(w, type_, (), 0).bare), _scalar(w, "-1")
+    with loops.nest(w, shape) as counters:
+        x, i = w.fresh("x"), counters[-1]
+        w.emit(f"{x} = {w.pick(['abs', ''])}({data}[{', '.join(counters)}])")
+        if len(shape) == 1 and w.chance(0.3):
+            _recurring(w, type_, x, lambda j: f"{grid}[{j}, {i}]")
+        with w.block(f"if {x} {w.pick(['<', '>', '<', '>', '>='])} {best}:"):
+            noted = w.pick([i, i, counters[0], f"({where} + {i}) % 7"])
+            for line in w.random.sample([f"{best} = {x}", f"{where} = {noted}"], 2):
+                w.emit(line)
     return True
 
 
@@ -441,6 +459,7 @@ def running_total(w):
     return True
 
 
-_KERNELS = {short_loop: 2, lanes: 5, boundary: 2, first_order: 3, fixed_element: 1, last_value: 2}
+_KERNELS = {short_loop: 3, lanes: 5, boundary: 2, first_order: 3, fixed_element: 1, last_value: 2}
 _KERNELS |= {integer_sum: 1.5, segments: 1.5, walker: 2, affine: 2.5, wavefront: 2.5, pipeline: 2}
 _KERNELS |= {work_array: 2, selection: 1.5, appending: 1, running_total: 1, lookup: 1.5}
+_KERNELS |= {extreme_place: 2}
