@@ -42,6 +42,23 @@ def test_a_sparse_row_is_checked_once():
     code.agrees_on(np.array([0, 3, 3, 10]), numbers(9), numbers(3), raises=IndexError)
 
 
+def test_the_test_before_a_sparse_row_asks_nothing_of_the_loaded_columns():
+    def product(starts, columns, values, x, out):
+        for i in range(len(out)):
+            for k in range(starts[i], starts[i + 1]):
+                out[i] += values[k] * x[columns[k]]
+
+    arguments = (
+        np.array([0, 2, 3]),
+        np.array([0, 1, 1], np.int32),
+        numbers(3),
+        numbers(2),
+        numbers(2),
+    )
+    fast = compiled(product, *arguments).loops[-2]
+    assert sum(isinstance(stmt, Check) for stmt in fast.body) == 1
+
+
 def test_an_invariant_check_runs_before_the_loop_unless_that_is_empty():
     def fill(a, table, places):
         at = places[0]

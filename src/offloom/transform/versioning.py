@@ -6,6 +6,7 @@ fails, the original loop runs and finds the error, if there is one.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from offloom.analysis import polynomial as poly
@@ -13,8 +14,17 @@ from offloom.analysis.context import descend, in_order
 from offloom.analysis.facts import Claims, Facts
 from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
-from offloom.ir.nodes import Body, Check, Expr, If, Let, Loop, Op, Stmt
-from offloom.ir.traverse import assigned_in, bodies, clone, defined_in
+from offloom.ir.nodes import Body, Check, Expr, If, Let, Load, Loop, Op, Stmt, Variable
+from offloom.ir.traverse import (
+    assigned_in,
+    bodies,
+    clone,
+    defined_in,
+    nodes,
+    operands,
+    variables,
+    walk,
+)
 
 
 def unwrapped_index(stmt: Stmt) -> tuple[Expr, Expr] | None:
@@ -30,6 +40,13 @@ def version(loop: Loop, facts: Facts) -> If | None:
     varying = defined_in([loop]) | assigned_in(loop.body)
     needed: dict[Expr, None] = {}
     dropped = []
+    loaded: set[Variable] = set()
+    for stmt in walk(loop.body):
+        parts = nodes(*operands(stmt))
+        if isinstance(stmt, Let) and any(
+            isinstance(part, Load) or part in loaded for part in parts
+        ):
+            loaded.add(stmt.variable)
 
     def is_testable(claim: Polynomial) -> Claims | None:
         symbols = [facts.symbols.table[rank] for rank in poly.unknowns(claim)]
@@ -38,21 +55,29 @@ def version(loop: Loop, facts: Facts) -> If | None:
         return None if facts.as_condition(claim) is None else [claim]
 
     def can_assume(condition: Expr) -> bool:
-        claims = facts.derive(condition, is_testable)
+        # Of a loaded number only its type's range is known, and a test of that would always fail.
+        claims = (
+            None
+            if loaded.intersection(variables(condition))
+            else facts.derive(condition, is_testable)
+        )
         needed.update(dict.fromkeys(filter(None, map(facts.as_condition, claims or ()))))
         return claims is not None
 
-    def unchecked(body: Body) -> Body:
-        result: list[Stmt] = []
-        for stmt in in_order(body, facts):
+    def without_checks(body: Body) -> Iterator[Stmt]:
+        """What a dropped check says is weaker than the loop's bounds, so it is not learnt."""
+        for stmt in body:
             if isinstance(stmt, Check) and not stmt.deferrable and can_assume(stmt.condition):
                 dropped.append(stmt)
             elif (wrap := unwrapped_index(stmt)) and can_assume(make.at_most(make.ZERO, wrap[0])):
                 assert isinstance(stmt, Let)
-                result.append(replace(stmt, value=wrap[0]))
+                yield replace(stmt, value=wrap[0])
             else:
-                result.append(descend(stmt, facts, unchecked) if bodies(stmt) else stmt)
-        return tuple(result)
+                yield stmt
+
+    def unchecked(body: Body) -> Body:
+        kept = in_order(without_checks(body), facts)
+        return tuple(descend(stmt, facts, unchecked) if bodies(stmt) else stmt for stmt in kept)
 
     fast = descend(loop, facts, unchecked)
     return If(make.all_of(*needed), clone((fast,)), (loop,), loop.span) if dropped else None
