@@ -152,7 +152,7 @@ def test_unsupported_arguments_are_refused(function):
     ("function", "error"),
     [
         (lambda a: np.take(a[:, :0], [9], 0), IndexError),
-        (lambda a: np.repeat(a, np.ones(3, np.uint64), 0), TypeError),
+        (lambda a: np.repeat(a, np.ones(3), 0), TypeError),
         (lambda a: np.average(a[:0], 1), ZeroDivisionError),
         (lambda a: a.fill(a[0]), ValueError),
     ],

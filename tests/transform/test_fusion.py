@@ -89,3 +89,14 @@ def test_a_refused_fusion_leaves_no_trace_in_the_facts():
     assert isinstance(fuse(first, second, facts, Aliases(function)), Refusal)
     facts.step_over(read[0])
     assert facts.proves(make.less(j, ahead))
+
+
+def test_shifting_a_row_and_scattering_need_no_temporary():
+    def delay(line, places, values):
+        line[1:] = line[:-1]
+        line[:-3] = line[3:]
+        line[places] = values
+
+    code = compiled(delay, numbers(40), np.array([3, -1, 3]), numbers(3))
+    assert code.allocations == []
+    code.agrees_on(numbers(90), np.array([3, -1, 3]), numbers(3))

@@ -62,8 +62,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         runs = np.empty((*before, length, times, *after), source.dtype)
         runs[...] = np.expand_dims(source, number + 1)
         return runs.reshape((*before, length * times, *after))
-    unsafe = isinstance(repeats, np.ndarray) and repeats.dtype == np.uint64
-    require(not unsafe, TypeError, "cannot cast the counts from uint64 to int64 safely")
+    if isinstance(repeats, np.ndarray) and repeats.dtype == np.uint64:
+        refuse("only some versions of NumPy repeat by uint64 counts", "Convert them to int64.")
     counts = np.broadcast_to(_integers(repeats), (length,))
     require(np.all(counts >= 0), ValueError, "repeats may not contain negative values")
     ends = np.cumsum(counts)

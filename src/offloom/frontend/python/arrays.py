@@ -78,6 +78,7 @@ def allocate(
     base = _introduce(
         ctx, make.dense_type(element_type(dtype), stored), Alloc(stored, zeroed, failure)
     )
+    ctx.allocated.add(base)
     return whole(base, dtype, stored, order)
 
 
@@ -136,6 +137,18 @@ def copy(ctx: Context, source: Arraylike, order: Order | None = None) -> Array:
     result = allocate(ctx, source.dtype, source.shape, order or order_of(source.ranks))
     fill(ctx, result, source)
     return result
+
+
+def apart_from(ctx: Context, source: Arraylike, target: Array) -> Array:
+    """The source in memory that writes to the target cannot change: a copy, if need be."""
+    if isinstance(source, Array) and source.base is not target.base:
+        roots = {source.base, target.base}
+        if (
+            not roots - ctx.allocated - ctx.inputs.arrays.keys()
+            and roots not in ctx.inputs.overlapping()
+        ):
+            return source
+    return copy(ctx, source)
 
 
 def stored(ctx: Context, source: Arraylike) -> Array:

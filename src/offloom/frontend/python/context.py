@@ -14,7 +14,7 @@ from offloom.frontend.python.scopes import Cell, Frame
 from offloom.frontend.python.values import PY_INT, Value
 from offloom.ir import make
 from offloom.ir.builder import Builder, Oracle
-from offloom.ir.nodes import Check, Expr, Operand, Return
+from offloom.ir.nodes import ArrayVar, Check, Expr, Operand, Return
 from offloom.support import boundary
 from offloom.support.boundary import Apply, Constant, Number, Options, Outcome, Template
 from offloom.support.diagnostics import CompileError
@@ -79,6 +79,8 @@ class Context(Builder):
         self.fields: dict[Cell, Value] = {}
         """The values on entry of the objects' fields that have been read or assigned."""
         self.assigned_fields: set[Cell] = set()
+        self.allocated: set[ArrayVar] = set()
+        """The arrays that were given new memory, rather than another's."""
         self.pinned: dict[Cell, Slot] = {}
         """Variables that an enclosing loop carries. Each assignment writes their slot."""
         self.carriers: list[Carried] = []

@@ -179,7 +179,12 @@ def _put_where(ctx: Context, array: Array, mask: Arraylike, value: Value) -> Val
     if len(values.shape) > 1:
         ctx.fail(TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input")
     row = arrays.stretch(ctx, arrays.converted(values, array.dtype), values.shape or (ONE,))
-    return ctx.call(Static(masks.scatter), array, arrays.copy(ctx, mask), arrays.copy(ctx, row))
+    return ctx.call(
+        Static(masks.scatter),
+        array,
+        arrays.apart_from(ctx, mask, array),
+        arrays.apart_from(ctx, row, array),
+    )
 
 
 class _Selection:
@@ -310,13 +315,18 @@ class _Selection:
         elif not self.pickers:
             ufuncs.assign(ctx, view, value)
         else:
-            # The indices may be elements of the array that is being written.
             self.pickers = [
-                (own, axis, arrays.copy(ctx, indices) if isinstance(indices, Array) else indices)
+                (
+                    own,
+                    axis,
+                    arrays.apart_from(ctx, indices, view)
+                    if isinstance(indices, Array)
+                    else indices,
+                )
                 for own, axis, indices in self.pickers
             ]
             shape, locate = self._picked()
             source = ufuncs.as_elements(ctx, value, view.dtype, shape)
-            source = source if _is_number(value) else arrays.copy(ctx, source)
+            source = source if _is_number(value) else arrays.apart_from(ctx, source, view)
             with arrays.each_index(ctx, shape, arrays.row_major(len(shape))) as at:
                 arrays.put(ctx, view, locate(at), arrays.element(source, at))

@@ -181,9 +181,32 @@ def require_writeable(ctx: Context, array: Array) -> None:
 
 def overwrite(ctx: Context, target: Array, source: Arraylike) -> None:
     """Reads all of the source before it writes. Where that is needless, fusion removes the copy."""
+    if isinstance(source, Array) and _shifted(ctx, target, source):
+        return
     order = arrays.order_of(target.ranks)
     source = _with_broadcasts_copied(ctx, source, target)
     arrays.fill(ctx, target, arrays.copy(ctx, arrays.converted(source, target.dtype), order))
+
+
+def _shifted(ctx: Context, target: Array, source: Array) -> bool:
+    """Moves part of a row along itself, if that is what the copy is, starting at the safe end."""
+    if len(target.shape) != 1 or replace(source, origin=target.origin, writeable=True) != target:
+        return False
+    ((axis, step),) = target.axes
+    moved = [
+        n
+        for n, pair in enumerate(zip(source.origin, target.origin, strict=True))
+        if pair[0] != pair[1]
+    ]
+    if axis is None or moved != [axis] or step != make.ONE:
+        return False
+    ahead = make.at_most(target.origin[axis], source.origin[axis])
+    if not (forward := ctx.oracle.proves(ahead)) and not ctx.oracle.proves(make.negate(ahead)):
+        return False
+    with ctx.loop(target.shape[0]) as count:
+        index = count if forward else make.sub(make.sub(target.shape[0], make.ONE), count)
+        arrays.put(ctx, target, (index,), arrays.element(source, (index,)))
+    return True
 
 
 def _with_broadcasts_copied(ctx: Context, source: Arraylike, target: Array) -> Arraylike:
