@@ -152,10 +152,14 @@ def test_unsupported_arguments_are_refused(function):
     ("function", "error"),
     [
         (lambda a: np.take(a[:, :0], [9], 0), IndexError),
-        (lambda a: np.repeat(a, np.ones(3), 0), TypeError),
         (lambda a: np.average(a[:0], 1), ZeroDivisionError),
         (lambda a: a.fill(a[0]), ValueError),
     ],
 )
 def test_what_numpy_rejects_raises_the_same(agrees, function, error):
     agrees(function, noise(3, 4), raises=error)
+
+
+def test_counts_that_only_some_versions_of_numpy_take_are_refused():
+    with pytest.raises(ol.CompileError, match="uint64"):
+        ol.jit(lambda a: np.repeat(a, np.ones(3, np.uint64)))(np.ones(3))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import Function, Let, Loop, Op, Poll, Repeat, Stmt, Var
-from offloom.ir.traverse import early_exit, has_loop, map_statements, nodes, variables
+from offloom.ir.traverse import early_exit, has_loop, map_statements, nodes, variables, walk
 from offloom.ir.types import INDEX, U64
 from offloom.plan.planner import Planner
 from offloom.transform.unroll import constant_length
@@ -19,14 +19,16 @@ _SHORT = 256
 
 def insert_polls(function: Function, planner: Planner) -> Function:
     def change(stmt: Stmt) -> Iterable[Stmt]:
-        if isinstance(stmt, Repeat) or (isinstance(stmt, Loop) and has_loop(stmt.body)):
+        if isinstance(stmt, Repeat) or (
+            isinstance(stmt, Loop) and any(isinstance(s, Poll) for s in walk(stmt.body))
+        ):
             polls = any(isinstance(inner, Poll) for inner in stmt.body) and not early_exit(
                 stmt.body
             )
             return (
                 stmt if polls else replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),
             )
-        if not isinstance(stmt, Loop) or (constant_length(stmt) or _SHORT + 1) <= _SHORT:
+        if not isinstance(stmt, Loop) or (_is_short(stmt) and not has_loop(stmt.body)):
             return (stmt,)
         if _is_bounded_by_memory(stmt):
             return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ONE), stmt.span), stmt
@@ -37,6 +39,10 @@ def insert_polls(function: Function, planner: Planner) -> Function:
     return replace(function, body=map_statements(function.body, change))
 
 
+def _is_short(loop: Loop) -> bool:
+    return (constant_length(loop) or _SHORT + 1) <= _SHORT
+
+
 def _is_bounded_by_memory(loop: Loop) -> bool:
     """Whether it walks through an array that really holds an element for each iteration."""
     return any(
@@ -45,7 +51,7 @@ def _is_bounded_by_memory(loop: Loop) -> bool:
         and all(not isinstance(n, Op) or n.name in ("add", "sub", "mul") for n in nodes(index))
         for access in accesses_in(loop.body)
         for axis, index in enumerate(access.indices)
-        if not access.path
+        if all(isinstance(step, Loop) and _is_short(step) for step in access.path)
     )
 
 

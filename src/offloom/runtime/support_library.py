@@ -30,6 +30,13 @@ _SPIN_COUNT = "GOMP_SPINCOUNT"
 _SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
 _ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(_SOURCE_FOLDER, "support.c")]
 
+_SKIPPED_PASSES = (
+    *("tree-loop-optimize", "tree-dominator-opts", "tree-ch", "tree-dse", "tree-fre", "tree-pta"),
+    *("tree-sra", "tree-sink", "tree-slsr", "tree-reassoc", "thread-jumps", "forward-propagate"),
+    *("if-conversion", "if-conversion2", "move-loop-invariants", "dse"),
+)
+"""The first call on a machine waits for this build. These take a quarter of it, for no gain."""
+
 
 class SupportLibrary:
     attempt: Callable[..., Any]
@@ -106,11 +113,14 @@ def _shelf(toolchain: Toolchain) -> cache.Shelf:
         with open(path, "rb") as file:
             sources.append(file.read())
     digest = cache.checksum(b"".join(sources))
-    return cache.Shelf(digest, _ARGUMENTS[:-1], toolchain.identity, platform.machine())
+    return cache.Shelf(
+        digest, [*_ARGUMENTS[:-1], *_SKIPPED_PASSES], toolchain.identity, platform.machine()
+    )
 
 
 def _start_build(toolchain: Toolchain, *flags: str) -> Build:
-    return Build(toolchain, [*flags, *_ARGUMENTS], _shelf(toolchain).scratch_path())
+    skipped = [f"-fno-{name}" for name in _SKIPPED_PASSES if toolchain.family == "gcc"]
+    return Build(toolchain, [*flags, *skipped, *_ARGUMENTS], _shelf(toolchain).scratch_path())
 
 
 def _finish(toolchain: Toolchain, build: Build) -> SupportLibrary:
