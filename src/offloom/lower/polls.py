@@ -19,21 +19,18 @@ _SHORT = 256
 
 def insert_polls(function: Function, planner: Planner) -> Function:
     def change(stmt: Stmt) -> Iterable[Stmt]:
-        if isinstance(stmt, Repeat) or (
-            isinstance(stmt, Loop) and any(isinstance(s, Poll) for s in walk(stmt.body))
-        ):
-            polls = any(isinstance(inner, Poll) for inner in stmt.body) and not early_exit(
-                stmt.body
-            )
-            return (
-                stmt if polls else replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),
-            )
-        if not isinstance(stmt, Loop) or (_is_short(stmt) and not has_loop(stmt.body)):
+        if not isinstance(stmt, Loop | Repeat):
             return (stmt,)
-        if _is_bounded_by_memory(stmt):
-            return Poll(make.op("max", make.sub(stmt.stop, stmt.start), make.ONE), stmt.span), stmt
-        if stmt.vector:
-            return _in_strips(stmt)
+        if isinstance(stmt, Loop) and not any(isinstance(s, Poll) for s in walk(stmt.body)):
+            if _is_short(stmt) and not has_loop(stmt.body):
+                return (stmt,)
+            if _is_bounded_by_memory(stmt):
+                trips = make.op("max", make.sub(stmt.stop, stmt.start), make.ONE)
+                return Poll(trips, stmt.span), stmt
+            if stmt.vector:
+                return _in_strips(stmt)
+        elif any(isinstance(s, Poll) for s in stmt.body) and not early_exit(stmt.body):
+            return (stmt,)
         return (replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),)
 
     return replace(function, body=map_statements(function.body, change))

@@ -80,7 +80,7 @@ OPERATORS: dict[type[ast.AST], Operator] = {
     ast.Invert: Operator(operator.invert, np.invert, "not"),
 }
 ABS = Operator(abs, np.absolute, "abs")
-EQUAL, LESS = OPERATORS[ast.Eq], OPERATORS[ast.Lt]
+EQUAL = OPERATORS[ast.Eq]
 
 _FLOAT64 = NumberKind("float64", False)
 _LARGEST_FOLDED_POWER = 4096
