@@ -42,7 +42,7 @@ from offloom.support.diagnostics import CompileError
 from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
 
 DEEPEST_CALLS = 200
-LARGEST_FUNCTION = 1_000_000
+LARGEST_FUNCTION = 200_000
 """In IR statements built, once helpers are inlined."""
 _MOST_REENTRIES = 3
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
