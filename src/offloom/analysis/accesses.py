@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
@@ -19,7 +20,7 @@ from offloom.ir.nodes import (
     Store,
     Stride,
 )
-from offloom.ir.traverse import bodies, children, nodes, operands
+from offloom.ir.traverse import bodies, children, is_stable, nodes, operands
 
 Path = tuple[Loop | Expr | None, ...]
 """The enclosing loops and conditions. None stands for control flow that is not modelled."""
@@ -40,6 +41,15 @@ def contents_used(*roots: Source) -> list[Source]:
         if not isinstance(node, Extent | Stride):
             found += children(node)
     return found
+
+
+def enter(facts: Facts, path: Path) -> None:
+    """Learns what holds inside the loops and branches of a path."""
+    for step in path:
+        if isinstance(step, Loop):
+            facts.count(step.index, step.start, step.stop)
+        elif step is not None and is_stable(step):
+            facts.learn(step)
 
 
 def accesses_in(body: Body, path: Path = ()) -> Iterator[Access]:

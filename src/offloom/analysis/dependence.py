@@ -12,14 +12,14 @@ from functools import cached_property
 from itertools import product
 
 from offloom.analysis import polynomial as poly
-from offloom.analysis.accesses import Access, accesses_in
+from offloom.analysis.accesses import Access, accesses_in, enter
 from offloom.analysis.aliasing import Aliases, bindings, with_sources
 from offloom.analysis.facts import Facts
 from offloom.analysis.integer_sets import is_unsatisfiable
 from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Expr, Let, Loop, Variable
-from offloom.ir.traverse import assigned_in, clone, defined_in, is_stable, variables, walk
+from offloom.ir.traverse import assigned_in, clone, defined_in, variables, walk
 from offloom.support.remarks import Refusal, quoted
 
 _MOST_HARD_PAIRS = 300
@@ -187,7 +187,7 @@ class Dependences:
         for earlier, other in orders:
             with self.facts.scope():
                 self.facts.forget()
-                self._enter((self.loop, *earlier.path, twin, *later[id(other)].path))
+                enter(self.facts, (self.loop, *earlier.path, twin, *later[id(other)].path))
                 self.facts.learn(make.less(self.loop.index, twin.index))
                 if reversed_inner:
                     mine, theirs = self.loop.body[-1], twin.body[-1]
@@ -196,13 +196,6 @@ class Dependences:
                 if not self._differ(earlier.indices, later[id(other)].indices):
                     return False
         return True
-
-    def _enter(self, path: Iterable[Loop | Expr | None]) -> None:
-        for step in path:
-            if isinstance(step, Loop):
-                self.facts.count(step.index, step.start, step.stop)
-            elif step is not None and is_stable(step):
-                self.facts.learn(step)
 
     def _differ(self, first: Sequence[Expr], second: Sequence[Expr]) -> bool:
         pairs = list(zip(first, second, strict=True))
@@ -220,7 +213,7 @@ class Dependences:
             return not self.aliases.may_touch(fixed.array, other.array)
         with self.facts.scope():
             self.facts.forget()
-            self._enter((self.loop, *other.path))
+            enter(self.facts, (self.loop, *other.path))
             pairs = zip(fixed.indices, other.indices, strict=True)
             return any(self.facts.proves(make.op("ne", *pair)) for pair in pairs)
 

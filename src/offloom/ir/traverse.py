@@ -133,6 +133,15 @@ def defined_in(body: Iterable[Stmt]) -> set[Variable]:
     return {variable for stmt in walk(body) for variable in introduced(stmt)}
 
 
+def allocations(stmts: Iterable[Stmt]) -> dict[Variable, Let]:
+    """Those of the statements that give new memory to a variable for good, by variable."""
+    return {
+        stmt.variable: stmt
+        for stmt in stmts
+        if isinstance(stmt, Let) and isinstance(stmt.value, Alloc) and not stmt.variable.mutable
+    }
+
+
 def assigned_in(body: Iterable[Stmt]) -> set[Variable]:
     return {stmt.variable for stmt in walk(body) if isinstance(stmt, Assign)}
 

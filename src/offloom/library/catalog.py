@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,9 +37,14 @@ def implements(*originals: object) -> Callable[[F], F]:
     return register
 
 
-def implementation_of(original: object) -> Callable[..., Any] | None:
+@cache
+def _load() -> None:
     for name in _MODULES:
         importlib.import_module(f"{__package__}.{name}")
+
+
+def implementation_of(original: object) -> Callable[..., Any] | None:
+    _load()
     return _IMPLEMENTATIONS.get(id(original))
 
 

@@ -11,7 +11,7 @@ from offloom.ir.nodes import Function, Let, Loop, Op, Poll, Repeat, Stmt, Var
 from offloom.ir.traverse import early_exit, has_loop, map_statements, nodes, variables, walk
 from offloom.ir.types import INDEX, U64
 from offloom.plan.planner import Planner
-from offloom.transform.unroll import constant_length
+from offloom.transform.unroll import is_short
 
 _STRIP_BITS = 20
 _SHORT = 256
@@ -22,7 +22,7 @@ def insert_polls(function: Function, planner: Planner) -> Function:
         if not isinstance(stmt, Loop | Repeat):
             return (stmt,)
         if isinstance(stmt, Loop) and not any(isinstance(s, Poll) for s in walk(stmt.body)):
-            if _is_short(stmt) and not has_loop(stmt.body):
+            if is_short(stmt, _SHORT) and not has_loop(stmt.body):
                 return (stmt,)
             if _is_bounded_by_memory(stmt):
                 trips = make.op("max", make.sub(stmt.stop, stmt.start), make.ONE)
@@ -36,10 +36,6 @@ def insert_polls(function: Function, planner: Planner) -> Function:
     return replace(function, body=map_statements(function.body, change))
 
 
-def _is_short(loop: Loop) -> bool:
-    return (constant_length(loop) or _SHORT + 1) <= _SHORT
-
-
 def _is_bounded_by_memory(loop: Loop) -> bool:
     """Whether it walks through an array that really holds an element for each iteration."""
     return any(
@@ -48,7 +44,7 @@ def _is_bounded_by_memory(loop: Loop) -> bool:
         and all(not isinstance(n, Op) or n.name in ("add", "sub", "mul") for n in nodes(index))
         for access in accesses_in(loop.body)
         for axis, index in enumerate(access.indices)
-        if all(isinstance(step, Loop) and _is_short(step) for step in access.path)
+        if all(isinstance(step, Loop) and is_short(step, _SHORT) for step in access.path)
     )
 
 

@@ -11,12 +11,10 @@ from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reductions_if_parallel
 from offloom.ir.nodes import (
-    Alloc,
     Block,
     Body,
     Check,
     Function,
-    Let,
     Load,
     Loop,
     Repeat,
@@ -25,6 +23,7 @@ from offloom.ir.nodes import (
     Variable,
 )
 from offloom.ir.traverse import (
+    allocations,
     assigned_in,
     bodies,
     defined_in,
@@ -50,7 +49,7 @@ from offloom.transform.last_values import sink_last_values
 from offloom.transform.peel import peel
 from offloom.transform.promote import promote
 from offloom.transform.recurrences import forward_stores
-from offloom.transform.unroll import constant_length, unroll
+from offloom.transform.unroll import constant_length, is_short, unroll
 from offloom.transform.versioning import version
 
 # Sizes, in expression nodes.
@@ -139,9 +138,7 @@ def find_parallel_loops(function: Function, planner: Planner) -> Function:
 def fuse_loops(function: Function, planner: Planner) -> Function:
     facts, aliases = Facts.at_entry(function), Aliases(function)
 
-    made = {
-        s.variable for s in walk(function.body) if isinstance(s, Let) and isinstance(s.value, Alloc)
-    }
+    made = set(allocations(walk(function.body)))
 
     def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Loop | None:
         if not (
@@ -150,9 +147,7 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
             return None
         feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
         # One temporary should be freed before the next is made.
-        if _only_empties(last, made) and any(
-            isinstance(s, Let) and isinstance(s.value, Alloc) for s in between
-        ):
+        if _only_empties(last, made) and allocations(between):
             return None
         if not (feeds and can_precede(between, last, aliases)):
             return None
@@ -188,12 +183,9 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
 
 
 def _without_reductions(stmt: Stmt) -> Stmt:
-    is_reduction = isinstance(stmt, Loop) and stmt.reductions
-    return (
-        replace(stmt, parallel=False, reductions=())
-        if isinstance(stmt, Loop) and is_reduction
-        else stmt
-    )
+    if isinstance(stmt, Loop) and stmt.reductions:
+        return replace(stmt, parallel=False, reductions=())
+    return stmt
 
 
 def _only_empties(loop: Loop, temporaries: set[Variable]) -> bool:
@@ -220,7 +212,7 @@ def order_loops(function: Function, planner: Planner) -> Function:
 
     def change(loop: Loop) -> Iterable[Stmt]:
         inner = inner_loop(loop)
-        if inner is None or (constant_length(loop) or _MOST_COPIES + 1) <= _MOST_COPIES:
+        if inner is None or is_short(loop, _MOST_COPIES):
             return (loop,)
         innermost = inner
         while deeper := inner_loop(innermost):

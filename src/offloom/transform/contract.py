@@ -10,7 +10,7 @@ from typing import Any
 from offloom.analysis.accesses import Access, accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import Alloc, ArrayVar, Body, Const, Function, Let, Load, Loop, Stmt, Var
-from offloom.ir.traverse import map_bodies, rewrite_body, used_in
+from offloom.ir.traverse import allocations, map_bodies, rewrite_body, used_in
 from offloom.support.span import Span
 
 _MOST_SCALARS = 32
@@ -18,11 +18,7 @@ _MOST_SCALARS = 32
 
 def contract(function: Function, report: Callable[[Span], None]) -> Function:
     def visit(body: Body) -> Body:
-        temporaries = {
-            stmt.variable: stmt
-            for stmt in body
-            if isinstance(stmt, Let) and isinstance(stmt.value, Alloc) and not stmt.variable.mutable
-        }
+        temporaries = allocations(body)
         if temporaries:
             body = _contract_level(body, temporaries, report)
         return tuple(map_bodies(stmt, visit) for stmt in body)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 from offloom.ir.nodes import (
-    Alloc,
     Assign,
     Block,
     Body,
@@ -17,15 +16,11 @@ from offloom.ir.nodes import (
     Store,
     Variable,
 )
-from offloom.ir.traverse import bodies, map_bodies, operands, variables, walk
+from offloom.ir.traverse import allocations, bodies, map_bodies, operands, variables, walk
 
 
 def remove_dead_code(body: Body) -> Body:
-    fresh = {
-        stmt.variable
-        for stmt in walk(body)
-        if isinstance(stmt, Let) and isinstance(stmt.value, Alloc) and not stmt.variable.mutable
-    }
+    fresh = allocations(walk(body))
     parents: dict[Stmt, Stmt] = {}
     givers: dict[Variable, list[Stmt]] = defaultdict(list)
     pending: list[Stmt] = []

@@ -6,12 +6,21 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from offloom.analysis.accesses import Access, accesses_in
+from offloom.analysis.accesses import Access, accesses_in, enter
 from offloom.analysis.context import descend, in_order
 from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import Alloc, ArrayVar, Body, Expr, Function, Let, Loop, Stmt, Variable
-from offloom.ir.traverse import bodies, defined_in, early_exit, is_stable, used_in, variables, walk
+from offloom.ir.traverse import (
+    allocations,
+    bodies,
+    defined_in,
+    early_exit,
+    is_stable,
+    used_in,
+    variables,
+    walk,
+)
 
 _BOXES_TRIED = 6
 
@@ -21,11 +30,7 @@ Box = list[tuple[Expr, Expr]]
 
 def privatize(function: Function) -> Function:
     facts, uses = Facts.at_entry(function), Counter(used_in(function.body))
-    allocations = {
-        stmt.variable: stmt
-        for stmt in walk(function.body)
-        if isinstance(stmt, Let) and isinstance(stmt.value, Alloc) and not stmt.variable.mutable
-    }
+    made = allocations(walk(function.body))
     moved: set[Variable] = set()
 
     def visit(body: Body) -> Body:
@@ -34,11 +39,11 @@ def privatize(function: Function) -> Function:
             stmt = descend(original, facts, visit) if bodies(original) else original
             if isinstance(stmt, Loop) and not stmt.parallel and not early_exit(stmt.body):
                 inside = Counter(access.array for access in accesses_in(stmt.body))
-                outer = inside.keys() & allocations.keys() - moved - defined_in(stmt.body)
+                outer = inside.keys() & made.keys() - moved - defined_in(stmt.body)
                 for array in sorted(outer, key=lambda variable: variable.serial):
                     assert isinstance(array, ArrayVar)
                     if inside[array] == uses[array] and _fills_first(stmt, array, facts):
-                        let = allocations[array]
+                        let = made[array]
                         assert isinstance(let.value, Alloc)
                         own = replace(let, value=replace(let.value, zeroed=False))
                         stmt = replace(stmt, body=(own, *stmt.body))
@@ -47,10 +52,10 @@ def privatize(function: Function) -> Function:
         return tuple(
             s
             for s in result
-            if not (isinstance(s, Let) and s is allocations.get(s.variable) and s.variable in moved)
+            if not (isinstance(s, Let) and s is made.get(s.variable) and s.variable in moved)
         )
 
-    return replace(function, body=visit(function.body)) if allocations else function
+    return replace(function, body=visit(function.body)) if made else function
 
 
 def _fills_first(loop: Loop, array: ArrayVar, facts: Facts) -> bool:
@@ -125,11 +130,7 @@ def _box(write: Access, up_to: Stmt | None = None) -> Box | None:
 
 def _is_within(read: Access, boxes: list[Box], facts: Facts) -> bool:
     with facts.scope():
-        for step in read.path:
-            if isinstance(step, Loop):
-                facts.count(step.index, step.start, step.stop)
-            elif step is not None and is_stable(step):
-                facts.learn(step)
+        enter(facts, read.path)
         return any(
             all(
                 facts.proves(make.within(i, *span))

@@ -29,6 +29,7 @@ from offloom.frontend.python.values import (
     describe,
     element_type,
     integer,
+    is_number,
     known_number,
 )
 from offloom.ir import make
@@ -41,12 +42,8 @@ _ELLIPSIS = Static(Ellipsis)
 _EVERYTHING = Slice((NONE, NONE, NONE))
 
 
-def _is_number(value: Value) -> bool:
-    return all(isinstance(case, Scalar) for _, case in cases_of(value))
-
-
 def _needs_cases(key: Value) -> bool:
-    return isinstance(key, Mixed) and not _is_number(key)
+    return isinstance(key, Mixed) and not is_number(key)
 
 
 def get(ctx: Context, container: Value, key: Value) -> Value:
@@ -169,7 +166,7 @@ def _whole_mask(ctx: Context, array: Arraylike, key: Value) -> Arraylike | None:
 
 
 def _put_where(ctx: Context, array: Array, mask: Arraylike, value: Value) -> Value:
-    if _is_number(value):
+    if is_number(value):
         number = numbers.for_element(ctx, value, array.dtype)
         ufuncs.assign(ctx, array, ctx.call(Static(np.where), mask, number, array))
         return NONE
@@ -327,6 +324,6 @@ class _Selection:
             ]
             shape, locate = self._picked()
             source = ufuncs.as_elements(ctx, value, view.dtype, shape)
-            source = source if _is_number(value) else arrays.apart_from(ctx, source, view)
+            source = source if is_number(value) else arrays.apart_from(ctx, source, view)
             with arrays.each_index(ctx, shape, arrays.row_major(len(shape))) as at:
                 arrays.put(ctx, view, locate(at), arrays.element(source, at))

@@ -25,12 +25,11 @@ from offloom.frontend.python.values import (
     List,
     Mixed,
     Product,
-    Scalar,
     Static,
     Stream,
     Value,
-    cases_of,
     integer,
+    is_number,
 )
 from offloom.ir import make
 from offloom.ir.nodes import Expr, Var, next_serial
@@ -151,8 +150,7 @@ def _table(ctx: Context, generator: Generator) -> Value:
     stream = _simple_stream(ctx, generator)
     if stream is None or make.integer_of(stream.length) is not None:
         return _list(ctx, generator)
-    is_number = all(isinstance(case, Scalar) for _, case in cases_of(_trial(ctx, stream)))
-    if is_number or _row_shape(ctx, generator, stream):
+    if is_number(_trial(ctx, stream)) or _row_shape(ctx, generator, stream):
         return _list(ctx, generator)
     return ctx.call(Static(creation.from_rows), stream, integer(stream.length))
 

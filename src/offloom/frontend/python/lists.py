@@ -31,6 +31,7 @@ from offloom.frontend.python.values import (
     cases_of,
     describe,
     integer,
+    is_number,
     known_number,
     numpy_scalar,
     part_type,
@@ -165,7 +166,7 @@ def shape_of(ctx: Context, value: Value) -> arrays.Shape | None:
     if isinstance(value, List):
         return (length(ctx, value), *value.items[0].shape[1:])
     if not (isinstance(value, Items) and value.is_list):
-        return () if all(isinstance(case, Scalar) for _, case in cases_of(value)) else None
+        return () if is_number(value) else None
     inner = {shape_of(ctx, item) for item in value.items} or {()}
     return (
         None
@@ -268,7 +269,7 @@ def _dtypes(value: Value) -> set[str]:
         case List():
             # Python's numbers among NumPy's are taken to be placeholders, as in `[0] * n`.
             return {mixtures.promote(value.kinds)}
-        case Mixed() if all(isinstance(case, Scalar) for _, case in value.cases):
+        case Mixed() if is_number(value):
             return {
                 mixtures.promote(case.kind for _, case in value.cases if isinstance(case, Scalar))
             }

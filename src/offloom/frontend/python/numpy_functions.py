@@ -32,6 +32,7 @@ from offloom.frontend.python.values import (
     cases_of,
     integer,
     integers,
+    is_number,
     numpy_scalar,
 )
 from offloom.ir import make
@@ -60,7 +61,7 @@ def _new(ctx: Context, shape: Value, dtype: Value, order: Value, zeroed: bool) -
         name = "float64" if dtype == NONE else as_dtype(ctx, dtype)
         return arrays.allocate(ctx, name, extents, _order(ctx, order, len(extents)), zeroed)
 
-    if all(isinstance(case, Scalar) for _, case in cases_of(shape)):
+    if is_number(shape):
         shape = Items((shape,))
     return by_case(ctx, make_one, shape, dtype)
 

@@ -101,7 +101,8 @@ def _int(ctx: Context, name: str, left: Expr, right: Expr) -> Value | None:
             if name == "floordiv":
                 fits = any_of(less(const(INDEX.lowest), left), op("ne", right, const(-1)))
                 ctx.check(fits, OverflowError, TOO_LARGE)
-            return integer(floor_operation(ctx, name, left, right))
+            ctx.holds(less(ZERO, right))  # A guard for this lets later passes bound the result.
+            return integer(op(name, left, right))
         case "shl" | "shr":
             ctx.check(at_most(ZERO, right), ValueError, "negative shift count", deferrable=True)
             if name == "shr":
@@ -119,13 +120,6 @@ def _int(ctx: Context, name: str, left: Expr, right: Expr) -> Value | None:
                 lambda: _float_power(ctx, make.cast(left, F64), make.cast(right, F64), True),
             )
     return None
-
-
-def floor_operation(ctx: Context, name: str, left: Expr, right: Expr) -> Expr:
-    """An integer `floordiv` or `mod`, after asking what would let later passes bound it."""
-    if left.type is INDEX and ctx.loop_depth:
-        ctx.oracle.expects(less(ZERO, right))
-    return op(name, left, right)
 
 
 def _int_power(ctx: Context, base: Expr, exponent: Expr) -> Scalar:

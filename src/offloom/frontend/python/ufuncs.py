@@ -34,6 +34,7 @@ from offloom.frontend.python.values import (
     element_type,
     integer,
     is_complex,
+    is_number,
     known_number,
 )
 from offloom.ir import make
@@ -240,7 +241,7 @@ def as_elements(ctx: Context, value: Value, dtype: str, shape: arrays.Shape) -> 
 def assign(ctx: Context, target: Array, value: Value) -> None:
     """`target[...] = value`"""
     require_writeable(ctx, target)
-    if all(isinstance(case, Scalar) for _, case in cases_of(value)):
+    if is_number(value):
         arrays.fill(ctx, target, as_elements(ctx, value, target.dtype, target.shape))
     elif value != target:
 

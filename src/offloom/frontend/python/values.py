@@ -324,6 +324,11 @@ def cases_of(value: Value) -> tuple[tuple[Expr, Value], ...]:
     return value.cases if isinstance(value, Mixed) else ((make.TRUE, value),)
 
 
+def is_number(value: Value) -> bool:
+    """Whether it is one on every path."""
+    return all(isinstance(case, Scalar) for _, case in cases_of(value))
+
+
 def with_items(value: Compound, items: Sequence[Value]) -> Value:
     return replace(value, items=tuple(items))  # type: ignore[arg-type]
 
