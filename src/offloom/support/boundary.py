@@ -39,6 +39,8 @@ class ArrayKind(NamedTuple):
     order: tuple[int, ...]
     layout: Layout
     writeable: bool
+    device: str | None = None
+    """Where it stays between calls, if it is an `ol.Array` or another library's device array."""
 
 
 class ListKind(NamedTuple):
@@ -155,6 +157,10 @@ class Array(NamedTuple):
     dtype: str
     ndim: int
     writeable: bool = True
+    resident: bool = False
+    """In a "return" or "raise": if the memory is new, the object is an `ol.Array` on the device
+    that the function ran on. (A view of an argument always lives where the argument does.) In a
+    "call": the object is an `ol.Array` over the device's copy, which the code has made valid."""
 
 
 class Tuple(NamedTuple):
@@ -200,6 +206,10 @@ class Manifest(NamedTuple):
     outcomes: tuple[Outcome, ...]
     disjoint: tuple[tuple[int, int], ...]
     """Pairs of registers whose arrays must not overlap, as `np.may_share_memory` judges it."""
+    written: tuple[int, ...] = ()
+    """The registers whose arrays the code may write."""
+    kernels: str = ""
+    """The source of the module that its launches name, if there are any."""
 
 
 class Options(NamedTuple):

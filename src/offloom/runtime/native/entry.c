@@ -9,7 +9,7 @@ static Object *execute(Call *call, const ol_value *in) {
     const Version *version = call->version;
     ol_value out[version->out_slots + 1];
     Context context = {
-        .visible = {&services, out, FIRST_FUEL, THREADED ? version->threads : 1},
+        .visible = {&services, 0, out, FIRST_FUEL, THREADED ? version->threads : 1},
         .call = call,
         .on_calling_thread = 1,
     };

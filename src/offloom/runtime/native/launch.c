@@ -38,7 +38,7 @@ static void run_parts(Launch *launch, ol_index thread, ol_index team) {
     Context *parent = launch->parent;
     ol_value out[parent->call->version->out_slots + 1];
     Context context = {
-        .visible = {parent->visible.services, out, FUEL, 1},
+        .visible = {parent->visible.services, 0, out, FUEL, 1},
         .call = parent->call,
         .launch = launch,
         .on_calling_thread = parent->on_calling_thread && thread == 0,
