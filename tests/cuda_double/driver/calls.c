@@ -96,6 +96,12 @@ API cuGetErrorName(int error, const char **name) {
 
 API cuGetErrorString(int error, const char **text) { return cuGetErrorName(error, text); }
 
+/* NVRTC asks for the driver's private cache, and does without. */
+API cuGetExportTable(const void **table, const void *identifier) {
+    *table = NULL;
+    return NOT_SUPPORTED;
+}
+
 /* Most `_v2` functions are older than any caller. These came late, with other parameters. */
 static int second_version_since(const char *name) {
     if (!strcmp(name, "cuCtxGetDevice") || !strcmp(name, "cuCtxSynchronize")) return 13000;
