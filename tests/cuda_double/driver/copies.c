@@ -47,7 +47,8 @@ static int copy(Side to, Side from, Box box, Stream *stream, bool synchronous) {
     if (!bytes) return SUCCESS;
     TRY(locate(&to, box));
     TRY(locate(&from, box));
-    if (bytes == box.width && to.address < from.address + bytes && from.address < to.address + bytes)
+    bool near = to.address < from.address + bytes && from.address < to.address + bytes;
+    if (near && bytes == box.width)
         return refuse(INVALID_VALUE, "the source and the destination overlap");
     bool down = to.type == HOST, up = !down && from.type == HOST;
     count(up ? "copies_to_device" : down ? "copies_to_host" : "copies_on_device", 1);

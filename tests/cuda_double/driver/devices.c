@@ -54,13 +54,13 @@ API cuDeviceGetAttribute(int *value, int attribute, int device) {
         [19] = 1, [31] = 1,                     /* mapped host memory, concurrent kernels */
         [33] = device + 1,                      /* PCI bus */
         [36] = 1593000, 512, 4 << 20,           /* memory clock in kHz, bus width, L2 cache */
-        [39] = 2048, 2, 1,                      /* resident threads, copy engines, unified addresses */
+        [39] = 2048, 2, 1,                      /* resident threads, copy engines, UVA */
         [75] = capability() / 10, capability() % 10,
         [81] = 228 << 10, 65536,                /* a multiprocessor's shared memory and registers */
         [87] = 2,                               /* how much faster float32 is than float64 */
         [97] = 227 << 10,                       /* shared memory in a block, on request */
         [99] = 1,                               /* host memory can be registered */
-        [106] = 32, [111] = 1024,               /* resident blocks, shared memory reserved by each */
+        [106] = 32, [111] = 1024,               /* resident blocks, shared memory kept for each */
     };
     if (attribute < 1 || attribute >= LENGTH(attributes)) return INVALID_VALUE;
     *value = attributes[attribute];

@@ -100,7 +100,10 @@ API cuModuleLoadData(Module **module, const void *image) {
 }
 
 /* The options that follow are for a compiler, and are ignored. */
-API cuModuleLoadDataEx(Module **module, const void *image) { return cuModuleLoadData(module, image); }
+API cuModuleLoadDataEx(Module **module, const void *image) {
+    return cuModuleLoadData(module, image);
+}
+
 API cuLibraryLoadData(Module **library, const void *image) {
     ENTER(NEEDS_INIT);
     return load(library, image, NULL);
@@ -236,7 +239,8 @@ API cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, un
     const Routine *kernel = function->routine;
     if (!gx || !gy || !gz || gx > INT32_MAX || gy > 65535 || gz > 65535)
         return refuse(INVALID_VALUE, "a grid cannot be %u x %u x %u", gx, gy, gz);
-    if (!bx || !by || !bz || bx > 1024 || by > 1024 || bz > 64 || bx * by * bz > kernel->most_threads)
+    if (!bx || !by || !bz || bx > 1024 || by > 1024 || bz > 64 ||
+        bx * by * bz > kernel->most_threads)
         return refuse(INVALID_VALUE, "a block of %s cannot be %u x %u x %u; it may have %d threads",
                       kernel->name, bx, by, bz, kernel->most_threads);
     if (bx * by * bz > threads_with_registers(function))

@@ -5,7 +5,8 @@ enum { LOOP_TRIPS_IN_A_TURN = 1000 };
 
 void fault(Machine *m, Block *block, Thread *thread, int error, const char *reason) {
     const char *text = thread->next[-1].text;
-    fprintf(stderr, "CUDA test double: fault %d in %s, block (%lu, %lu, %lu), thread %ld: %s: %.*s\n",
+    fprintf(stderr,
+            "CUDA test double: fault %d in %s, block (%lu, %lu, %lu), thread %ld: %s: %.*s\n",
             error, m->launch->kernel->name, block->index[0], block->index[1], block->index[2],
             thread - block->threads, reason, (int)strcspn(text, "\n"), text);
     longjmp(m->failure, error);
@@ -16,7 +17,8 @@ static char *local_memory(Machine *m, Thread *thread) {
 }
 
 /* The memory that the instruction may reach around an address. It has no bytes if there is none. */
-static Allocation region(Machine *m, Block *block, Thread *thread, const Instruction *i, u64 address) {
+static Allocation region(Machine *m, Block *block, Thread *thread, const Instruction *i,
+                         u64 address) {
     const Launch *launch = m->launch;
     u64 window = address / WINDOW_BYTES * WINDOW_BYTES;
     Space space = i->space;
@@ -83,7 +85,9 @@ void run_thread(Machine *m, Block *block, Thread *thread) {
         }
         int bits = i->type.bits;
         switch (i->action) {
-        case LOAD: r[i->result] = extend(load(locate(m, block, thread, i, a), bits), i->type); break;
+        case LOAD:
+            r[i->result] = extend(load(locate(m, block, thread, i, a), bits), i->type);
+            break;
         case STORE: store(locate(m, block, thread, i, a), bits, b); break;
         case ATOMIC: {
             void *at = locate(m, block, thread, i, a);
@@ -104,7 +108,7 @@ void run_thread(Machine *m, Block *block, Thread *thread) {
             thread->next = next;
             for (int n = 0; n < thread->depth; n++)
                 if (thread->calls[n]->target == i->target || n + 1 == LENGTH(thread->calls))
-                    fault(m, block, thread, LAUNCH_FAILED, "deep or recursive calls are not emulated");
+                    fault(m, block, thread, LAUNCH_FAILED, "the calls are recursive or too deep");
             thread->calls[thread->depth++] = i;
             next = program->instructions + program->routines[i->target].start;
             break;

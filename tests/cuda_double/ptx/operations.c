@@ -212,7 +212,8 @@ static u64 convert(const Instruction *i, double x) {
             : i->rounding == FE_UPWARD   ? ceil(x)
                                          : rint(x);
     if (i->type.kind == 'f') return i->type.bits == 32 ? from_f32(x) : from_f64(x);
-    if (x != x) return BITS == 64 || i->type.bits == 64 ? extend(1ul << (i->type.bits - 1), i->type) : 0;
+    bool wide = BITS == 64 || i->type.bits == 64;
+    if (x != x) return wide ? extend(1ul << (i->type.bits - 1), i->type) : 0;
     return clamp(fmax(-0x1p65, fmin(x, 0x1p65)), i->type);
 }
 FLOAT_BITS(cvt, convert(i, x))

@@ -48,7 +48,10 @@ static Word take(void) {
     return taken;
 }
 
-static bool same(Word a, Word b) { return a.length == b.length && !memcmp(a.start, b.start, a.length); }
+static bool same(Word a, Word b) {
+    return a.length == b.length && !memcmp(a.start, b.start, a.length);
+}
+
 static bool is(Word word, const char *text) { return same(word, (Word){text, strlen(text)}); }
 static bool accept(const char *text) { return is(token, text) && take().length; }
 
@@ -82,6 +85,12 @@ static Type type_named(Word word) {
 
 static Space space_named(Word word) { return place(word, ".global .shared .local .param .const "); }
 
+/* A comparison's place in these lists is the set of relations for which it holds. */
+static int relations_named(Word word) {
+    return place(word, ".lt .eq .le .gt .ne .ge .num .nan .ltu .equ .leu .gtu .neu .geu ")
+               ?: place(word, ".lo - .ls .hi - .hs ");
+}
+
 /* --- Names */
 
 static Symbol *define(Word name, Operand value, int bytes, int family) {
@@ -94,8 +103,9 @@ static Symbol look_up(Word name) {
     int index = stem.length < name.length ? atoi(name.start + stem.length) : INT32_MAX;
     for (int n = symbol_count; n--;) {
         Symbol symbol = symbols[n];
-        if (symbol.family ? index < symbol.family && same(symbol.name, stem) : same(symbol.name, name)) {
-            symbol.value.reg += symbol.family ? index : 0;
+        if (!symbol.family && same(symbol.name, name)) return symbol;
+        if (index < symbol.family && same(symbol.name, stem)) {
+            symbol.value.reg += index;
             return symbol;
         }
     }
@@ -191,10 +201,8 @@ static void read_opcode(Instruction *i, char name[static 64]) {
         } else if ((n = place(part, ".rn .rz .rm .rp .rni .rzi .rmi .rpi "))) {
             i->rounding = roundings[(n - 1) % 4];
             i->integral = n > 4;
-        } else if (!strncmp(name, "set", 3) &&
-                   (n = place(part, ".lt .eq .le .gt .ne .ge .num .nan .ltu .equ .leu .gtu .neu .geu ")
-                        ?: place(part, ".lo - .ls .hi - .hs "))) {
-            i->relations = n; /* the lists are in the order of their sets of relations */
+        } else if (!strncmp(name, "set", 3) && relations_named(part)) {
+            i->relations = relations_named(part);
         } else if (is(part, ".ftz")) {
             i->flushes = true;
         } else if (is(part, ".sat")) {
@@ -254,7 +262,8 @@ static void compare(Instruction i, const char *combination, bool gives_predicate
     read_operands(&i);
     Instruction test = i;
     test.type = (Type){'p', 1};
-    if (gives_predicate && !*combination && i.second_result == SINK) return emit_operation(test, "setp");
+    if (gives_predicate && !*combination && i.second_result == SINK)
+        return emit_operation(test, "setp");
     test.result = SCRATCH;
     emit_operation(test, "setp");
     const char *name = *combination ? combination + 1 : "mov";
@@ -287,8 +296,10 @@ static void call(Instruction i) {
     if (!callee) fail("indirect calls are not emulated");
     if (accept(",")) {
         expect("(");
-        for (Variable *p = callee->parameters; p < callee->parameters + callee->parameter_count; p++)
-            emit_copy(i.guard, p->address, operand().plus, p->bytes), accept(",");
+        for (int n = 0; n < callee->parameter_count; n++, accept(",")) {
+            Variable parameter = callee->parameters[n];
+            emit_copy(i.guard, parameter.address, operand().plus, parameter.bytes);
+        }
         expect(")");
     }
     i.action = CALL;
@@ -376,12 +387,13 @@ static Symbol *declare_variable(bool of_kernel) {
     int bytes = element_bytes;
     for (; accept("["); expect("]")) bytes *= is(token, "]") ? 0 : number();
     alignment = alignment ?: element_bytes;
-    int *shared_bytes = routine && routine->is_kernel ? &routine->shared_bytes : &module_shared_bytes;
+    int *shared = routine && routine->is_kernel ? &routine->shared_bytes : &module_shared_bytes;
     Operand address = {ZERO};
     if (space == GLOBAL || space == CONSTANT) address.plus = new_global(bytes, element_bytes);
     else if (space == SHARED && !bytes) address.reg = DYNAMIC_SHARED;
-    else if (space == SHARED) address.plus = SHARED_WINDOW + reserve(shared_bytes, bytes, alignment);
-    else if (of_kernel) address.plus = PARAMETER_WINDOW + reserve(&routine->parameter_bytes, bytes, alignment);
+    else if (space == SHARED) address.plus = SHARED_WINDOW + reserve(shared, bytes, alignment);
+    else if (of_kernel)
+        address.plus = PARAMETER_WINDOW + reserve(&routine->parameter_bytes, bytes, alignment);
     else address.plus = LOCAL_WINDOW + reserve(&program->local_bytes, bytes, alignment);
     return define(name, address, bytes, 0);
 }
@@ -389,7 +401,8 @@ static Symbol *declare_variable(bool of_kernel) {
 /* Skips what only a debugger or an optimiser needs. */
 static bool skip_annotation(void) {
     if (!place(token, ".loc .file .pragma .version .address_size .section ")) return false;
-    token.length = is(token, ".section") ? strcspn(token.start, "}") + 1 : strcspn(token.start, "\n");
+    if (is(token, ".section")) token.length = strcspn(token.start, "}") + 1;
+    else token.length = strcspn(token.start, "\n");
     take();
     return true;
 }
@@ -483,16 +496,17 @@ Program *parse_program(char *text) {
     }
     for (take(); token.length;) {
         statement_start = token.start;
-        if (skip_annotation() || accept(".visible") || accept(".extern") || accept(".weak")) continue;
-        if (accept(".target")) program->target = atoi(take().start + strlen("sm_"));
+        if (skip_annotation()) continue;
+        if (place(token, ".visible .extern .weak ")) take();
+        else if (accept(".target")) program->target = atoi(take().start + strlen("sm_"));
         else if (is(token, ".entry") || is(token, ".func")) define_routine(is(take(), ".entry"));
         else declare_variable(false), expect(";");
     }
     for (int n = 0; n < program->instruction_count; n++) {
         const Instruction *i = &program->instructions[n];
-        statement_start = i->text;
-        if (i->action == CALL && program->routines[i->target].start < 0)
-            statement_start = program->routines[i->target].name, fail("a function is not emulated");
+        if (i->action != CALL || program->routines[i->target].start >= 0) continue;
+        statement_start = program->routines[i->target].name;
+        fail("a function is not emulated");
     }
     return program;
 }

@@ -13,7 +13,8 @@ static const Instruction *awaited(const Thread *thread) {
 
 static uint32_t members(const Thread *thread) {
     const Instruction *i = awaited(thread);
-    return value_of(i->action == WARP_BARRIER ? i->a : i->action <= BALLOT ? i->b : i->d, thread->r);
+    Operand mask = i->action == WARP_BARRIER ? i->a : i->action <= BALLOT ? i->b : i->d;
+    return value_of(mask, thread->r);
 }
 
 /* The lane that a shuffle reads, or -1 if that is outside the lane's segment. */
@@ -29,11 +30,12 @@ static int source_lane(const Instruction *i, const u64 *r, int lane) {
 
 static void exchange(Thread *warp, uint32_t present) {
     u64 offered[32];
+    memset(offered, GARBAGE, sizeof offered);
     uint32_t ballot = 0;
     for (int lane = 0; lane < 32; lane++) {
-        bool here = present >> lane & 1;
-        offered[lane] = here ? value_of(awaited(&warp[lane])->a, warp[lane].r) : GARBAGE * 0x01010101;
-        ballot |= (here & offered[lane]) << lane;
+        if (!(present >> lane & 1)) continue;
+        offered[lane] = value_of(awaited(&warp[lane])->a, warp[lane].r);
+        ballot |= (offered[lane] & 1) << lane;
     }
     for (int lane = 0; lane < 32; lane++) {
         if (!(present >> lane & 1)) continue;
@@ -106,8 +108,8 @@ static void split(u64 number, const u64 extents[3], u64 index[3]) {
 
 static u64 *new_registers(Machine *m) {
     const Launch *launch = m->launch;
-    int below = launch->kernel->registers;
-    size_t bytes = (below + launch->program->registers) * sizeof(u64) + launch->program->local_bytes;
+    int below = launch->kernel->registers, above = launch->program->registers;
+    size_t bytes = (below + above) * sizeof(u64) + launch->program->local_bytes;
     u64 *r = (u64 *)memset(malloc(bytes), GARBAGE, bytes) + below;
     r[ZERO] = 0;
     r[DYNAMIC_SHARED] = SHARED_WINDOW + m->shared_bytes - launch->dynamic_bytes;
