@@ -76,7 +76,7 @@ def test_a_temporary_is_released_before_the_next_is_made():
         a[1:] = (a[1:] * 3)[::-1]
 
     lowered = compiled(twice, numbers(20)).after("lowered")
-    first, second = (array for array in lowered.allocations if array.type.space == "host")
+    first, second = (array for array in lowered.allocations if array.type.space == "global")
     events = [s for s in lowered.body if isinstance(s, Release) or second in Code([s]).allocations]
     assert isinstance(events[0], Release) and events[0].array is first
 

@@ -9,6 +9,7 @@ from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
+    Atomic,
     Body,
     Expr,
     Extent,
@@ -52,15 +53,20 @@ def enter(facts: Facts, path: Path) -> None:
             facts.learn(step)
 
 
+def own_accesses(stmt: Stmt, path: Path = ()) -> Iterator[Access]:
+    """Those of the statement itself, apart from its bodies."""
+    for node in nodes(*operands(stmt)):
+        if type(node) is Load:
+            yield Access(node.array, node.indices, False, path, stmt)
+    if isinstance(stmt, Store | Atomic):
+        yield Access(stmt.array, stmt.indices, True, path, stmt)
+
+
 def accesses_in(body: Body, path: Path = ()) -> Iterator[Access]:
     """In program order. Calls are left out."""
     for stmt in body:
-        for node in nodes(*operands(stmt)):
-            if type(node) is Load:
-                yield Access(node.array, node.indices, False, path, stmt)
-        if isinstance(stmt, Store):
-            yield Access(stmt.array, stmt.indices, True, path, stmt)
-        elif isinstance(stmt, If):
+        yield from own_accesses(stmt, path)
+        if isinstance(stmt, If):
             yield from accesses_in(stmt.then, (*path, stmt.condition))
             yield from accesses_in(stmt.otherwise, (*path, make.negate(stmt.condition)))
         else:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
+    Atomic,
     Block,
     Body,
     Call,
@@ -22,6 +23,8 @@ from offloom.ir.nodes import (
     Return,
     Stmt,
     Store,
+    Use,
+    Variable,
     View,
 )
 from offloom.ir.traverse import bodies, walk
@@ -55,8 +58,27 @@ def with_sources(arrays: Iterable[ArrayVar], body: Body) -> set[ArrayVar]:
 
 
 def written_in(body: Body) -> set[ArrayVar]:
-    stored = {stmt.array for stmt in walk(body) if isinstance(stmt, Store)}
+    """A `Use` counts, since it may bring new values from the device."""
+    stored = {stmt.array for stmt in walk(body) if isinstance(stmt, Store | Atomic | Use)}
     return stored.union(*(stmt.writes for stmt in walk(body) if isinstance(stmt, Call)))
+
+
+class Families:
+    """Sorts variables so that two which ever refer to the same memory are in one family."""
+
+    def __init__(self, function: Function) -> None:
+        self._parents: dict[Variable, Variable] = {}
+        given = ((v, *sources) for stmt in walk(function.body) for v, sources in bindings(stmt))
+        for first, *others in (*given, *function.overlaps):
+            for other in others:
+                if (mine := self.of(first)) is not (theirs := self.of(other)):
+                    self._parents[mine] = theirs
+
+    def of(self, variable: Variable) -> Variable:
+        """The member that stands for its family."""
+        while (parent := self._parents.get(variable)) is not None:
+            self._parents[variable] = variable = self._parents.get(parent, parent)
+        return variable
 
 
 class Aliases:

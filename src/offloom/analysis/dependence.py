@@ -18,7 +18,7 @@ from offloom.analysis.facts import Facts
 from offloom.analysis.integer_sets import is_unsatisfiable
 from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Expr, Let, Loop, Variable
+from offloom.ir.nodes import ArrayVar, Expr, Loop, Variable
 from offloom.ir.traverse import assigned_in, clone, defined_in, variables, walk
 from offloom.support.remarks import Refusal, quoted
 
@@ -47,15 +47,7 @@ class Dependences:
         }
         self.accesses = [access for access in self._all if access.array not in private]
         """Those of memory that outlives an iteration."""
-        self._define(loop)
-
-    def _define(self, loop: Loop) -> None:
-        with self.facts.scope():
-            for stmt in walk([loop]):
-                if isinstance(stmt, Loop):
-                    self.facts.count(stmt.index, stmt.start, stmt.stop)
-                elif isinstance(stmt, Let):
-                    self.facts.step_over(stmt)
+        facts.define_all([loop])
 
     def by_array(self) -> dict[ArrayVar, list[Access]]:
         groups = defaultdict(list)
@@ -168,7 +160,7 @@ class Dependences:
         """A second copy of the loop, to stand for a later iteration."""
         (twin,) = clone((self.loop,))
         assert isinstance(twin, Loop)
-        self._define(twin)
+        self.facts.define_all([twin])
         return twin, dict(zip(map(id, self._all), accesses_in(twin.body), strict=True))
 
     def _apart(self, write: Access, use: Access, reversed_inner: bool) -> bool:

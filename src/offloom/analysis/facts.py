@@ -10,7 +10,7 @@ samples. The claim becomes a guard, which the function tests once on entry.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -28,13 +28,14 @@ from offloom.ir.nodes import (
     Extent,
     Function,
     Let,
+    Loop,
     Op,
     Stmt,
     Var,
     Variable,
     View,
 )
-from offloom.ir.traverse import assigned_in, bodies, is_stable, nodes, rewrite
+from offloom.ir.traverse import assigned_in, bodies, is_stable, nodes, rewrite, walk
 from offloom.ir.types import BOOL, INDEX, WIDE
 
 _STEPS_PER_PROOF = 60
@@ -181,6 +182,15 @@ class Facts:
             case _ if self._fragile and bodies(stmt):
                 for changed in assigned_in([stmt]):
                     self.forget(changed)
+
+    def define_all(self, body: Iterable[Stmt]) -> None:
+        """Takes in what the variables that are introduced at any depth stand for."""
+        with self.scope():
+            for stmt in walk(body):
+                if isinstance(stmt, Loop):
+                    self.count(stmt.index, stmt.start, stmt.stop)
+                elif isinstance(stmt, Let):
+                    self.step_over(stmt)
 
     @contextmanager
     def scope(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.analysis.reductions import ORDERED, extreme_with_companions, reduction_operators
-from offloom.ir.nodes import Assign, Call, Loop, Reduction, Var, Variable
+from offloom.ir.nodes import ArrayVar, Assign, Call, Enqueue, Loop, Reduction, Use, Var, Variable
 from offloom.ir.traverse import assigned_in, defined_in, early_exit, variables, walk
 from offloom.support.remarks import Refusal, quoted
 
@@ -20,6 +20,8 @@ def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusa
     for stmt in walk(loop.body):
         if isinstance(stmt, Call):
             return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which needs Python")
+        if isinstance(stmt, Use | Enqueue):
+            return Refusal(stmt.span, f"{quoted(stmt.span)} works with the device")
     carried = assigned_in(loop.body) - defined_in(loop.body)
     operators = reduction_operators(loop.body, carried, exact) if carried else {}
     if len(carried) > len(operators) + 1 and ORDERED.isdisjoint(operators.values()):
@@ -87,6 +89,10 @@ def reads_only_ahead(loop: Loop, facts: Facts, aliases: Aliases) -> bool:
                 if other.writes or place > at or distance is None or distance < 0:
                     return False
     return True
+
+
+def reduces_arrays(loop: Loop) -> bool:
+    return any(isinstance(target, ArrayVar) for target, _ in loop.reductions)
 
 
 def _sorted(operators: dict[Variable, str]) -> tuple[Reduction, ...]:

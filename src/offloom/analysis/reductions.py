@@ -7,7 +7,8 @@ They skip NaN and keep the first of two equal zeros, so partial results must be 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from offloom.analysis.accesses import contents_used
 from offloom.ir import make
@@ -18,6 +19,7 @@ from offloom.ir.nodes import (
     Expr,
     Load,
     Op,
+    Reduction,
     Stmt,
     Store,
     Var,
@@ -156,3 +158,27 @@ def combine(operator: str, earlier: Expr, later: Expr) -> Expr:
     if operator not in ORDERED:
         return make.op(operator, earlier, later)
     return make.select(wins(operator, earlier, later), later, earlier)
+
+
+def merged(reductions: Sequence[Reduction], later: Mapping[Any, Expr]) -> dict[Var, Expr]:
+    """The new values of the scalar targets, given a later part's. Assign them in this order."""
+    operators = {target: operator for target, operator in reductions if isinstance(target, Var)}
+    followers = [target for target, operator in operators.items() if operator == COMPANION]
+    values = {}
+    for follower in followers:
+        best, name = next(item for item in operators.items() if item[1] in ORDERED)
+        values[follower] = make.select(wins(name, best, later[best]), later[follower], follower)
+    return values | {
+        t: combine(name, t, later[t]) for t, name in operators.items() if t not in values
+    }
+
+
+def precise_sums(body: Body) -> set[Variable]:
+    """The variables whose sums must keep pairwise accuracy."""
+    return {
+        stmt.variable
+        for stmt in walk(body)
+        if isinstance(stmt, Assign)
+        and isinstance(stmt.value, Op)
+        and stmt.value.name == "accumulate"
+    }

@@ -7,7 +7,7 @@ order of definition, then those that can change.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from offloom.analysis import polynomial as poly
@@ -62,6 +62,16 @@ class Symbols:
 
     def equate(self, rank: int, value: Polynomial) -> None:
         self.equal[rank] = value
+        self._known.clear()
+
+    def undefine(self, variables: Iterable[Variable]) -> None:
+        """So that code can be gone through again, with other spellings of the same values."""
+        for variable in variables:
+            if isinstance(variable, ArrayVar):
+                for axis in range(variable.type.ndim):
+                    self.definitions.pop(Extent(variable, axis), None)
+            else:
+                self.definitions.pop(variable, None)
         self._known.clear()
 
     def polynomial(self, expr: Expr) -> Polynomial:

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import combinations
+from itertools import chain, combinations
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -15,15 +15,18 @@ from offloom.analysis.facts import Facts
 from offloom.emit.c import emit_c
 from offloom.frontend.python.source import definition_of
 from offloom.frontend.python.translate import Translation, translate
-from offloom.ir.nodes import Call, Check, Function
+from offloom.ir.nodes import Call, Check, Enqueue, Fail, Function
 from offloom.ir.traverse import walk
 from offloom.lower.arithmetic import lower_arithmetic
+from offloom.lower.kernels import lower_kernels
 from offloom.lower.memory import insert_releases, place_scratch_arrays
 from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
-from offloom.plan import loops
+from offloom.plan import device_loops, loops
+from offloom.plan.offload import offload
+from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
@@ -31,6 +34,7 @@ from offloom.support.boundary import Manifest, Options, Speculation
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Remark
 from offloom.target.cpu import Cpu
+from offloom.target.gpu import Gpu
 from offloom.transform.privatize import privatize
 from offloom.transform.simplify import simplify
 
@@ -46,7 +50,7 @@ def _always(transform: Callable[[Function], Function]) -> Pass:
     return run
 
 
-PASSES: tuple[Pass, ...] = (
+_FOR_ALL: tuple[Pass, ...] = (
     loops.unroll_short_loops,
     _always(simplify),
     loops.expose_reductions,
@@ -56,6 +60,19 @@ PASSES: tuple[Pass, ...] = (
     loops.contract_temporaries,
     _always(simplify),
     _always(privatize),
+)
+_FOR_DEVICES: tuple[Pass, ...] = (
+    loops.find_parallel_loops,
+    device_loops.bring_parallel_loops_out,
+    loops.promote_elements,
+    loops.find_parallel_loops,
+    device_loops.perfect_nests,
+    device_loops.find_scans,
+    offload,
+    place_data,
+    lower_kernels,
+)
+_FOR_THE_HOST: tuple[Pass, ...] = (
     loops.order_loops,
     loops.promote_elements,
     loops.find_parallel_loops,
@@ -71,6 +88,8 @@ PASSES: tuple[Pass, ...] = (
     place_scratch_arrays,
     insert_releases,
 )
+PASSES = _FOR_ALL + _FOR_THE_HOST
+DEVICE_PASSES = _FOR_ALL + _FOR_DEVICES + _FOR_THE_HOST
 
 _PYTHON_FRAMES = 12_000
 """Room for expressions of about 1,000 operators, and for as many `elif`s as Python allows."""
@@ -81,6 +100,8 @@ class Compilation(NamedTuple):
     manifest: Manifest
     source: str
     remarks: tuple[Remark, ...]
+    kernel_lanes: tuple[int, ...]
+    """For each kernel in the manifest's module, the most lanes that a group of it has."""
 
 
 def compile_function(
@@ -90,37 +111,41 @@ def compile_function(
     cpu: Cpu,
     speculation: Speculation,
     observe: Observer | None = None,
+    gpu: Gpu | None = None,
 ) -> Compilation:
     observe = observe or (_dump if settings.dump_ir() else lambda name, function: None)
-    planner = Planner(options, cpu)
+    planner = Planner(options, cpu, gpu)
     with _deep_recursion(function):
         translation = translate(
-            function, arguments, options, speculation, lambda: Facts(bool(speculation))
+            function, arguments, options, speculation, lambda: Facts(bool(speculation)), gpu
         )
         observe("frontend", code := translation.function)
-        for run in PASSES:
+        for run in DEVICE_PASSES if gpu else PASSES:
             code = run(code, planner)
             observe(run.__name__, code)
-        source = emit_c(code, cpu)
-    for stmt in walk(code.body):
+        emitted = emit_c(code, cpu, gpu)
+    kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
+    for stmt in walk(chain(code.body, *kernels)):
         if isinstance(stmt, Call):
-            planner.remark(stmt.span, "library", f"calls {stmt.label} in Python")
-        elif isinstance(stmt, Check):
+            where = ", on the host" if gpu and stmt.effect != "device" else ""
+            planner.remark(stmt.span, "library", f"calls {stmt.label} in Python{where}")
+        elif isinstance(stmt, Check | Fail):
             planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
-    manifest = Manifest(translation.steps, translation.outcomes, _disjoint(translation))
-    return Compilation(manifest, source, tuple(planner.remarks))
+    manifest = _manifest(translation, emitted.kernels)
+    return Compilation(manifest, emitted.host, tuple(planner.remarks), emitted.kernel_lanes)
 
 
-def _disjoint(translation: Translation) -> tuple[tuple[int, int], ...]:
-    """The pairs of arrays that were taken not to overlap, where that matters."""
+def _manifest(translation: Translation, kernels: str) -> Manifest:
     code, registers = translation.function, translation.registers
     written = with_sources(written_in(code.body), code.body)
-    return tuple(
+    disjoint = tuple(
         (registers[first], registers[second])
         for first, second in combinations(registers, 2)
         if (first in written or second in written)
         and frozenset((first, second)) not in code.overlaps
     )
+    changed = tuple(register for array, register in registers.items() if array in written)
+    return Manifest(translation.steps, translation.outcomes, disjoint, changed, kernels)
 
 
 @contextmanager

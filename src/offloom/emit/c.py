@@ -1,97 +1,87 @@
 """Print lowered IR as C for the support library's interface, `runtime/offloom.h`.
 
-An array variable becomes several C variables: its data, its buffer, its extents and its strides.
-The body of a launch becomes a function, whose free variables travel in a struct.
+Each array has a buffer too. The body of a launch becomes a function, whose free variables travel in
+a struct. Kernels are printed by `kernels.py`, which says what arguments each takes.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from offloom.emit import dialect
-from offloom.emit.dialect import STORED_TYPES, TYPES
+from offloom.emit.dialect import C
+from offloom.emit.kernels import Module
+from offloom.emit.printer import Field, Printer, Unit
 from offloom.emit.segments import Segment, segments
 from offloom.ir import make
 from offloom.ir.nodes import (
+    LARGEST_MODEST,
     Alloc,
     ArrayVar,
-    Assign,
-    Block,
     Body,
     Call,
     Check,
-    Const,
+    Enqueue,
     Expr,
-    Extent,
+    Fail,
     Function,
-    If,
     Launch,
-    Leave,
-    Let,
-    Load,
     Loop,
     Op,
     Operand,
     Poll,
     Release,
-    Repeat,
     Return,
     Source,
     Stmt,
-    Store,
-    Stride,
-    Var,
+    Use,
     Variable,
     View,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
-from offloom.ir.types import BOOL, F32
+from offloom.ir.traverse import walk
+from offloom.ir.types import F32, U64
 from offloom.support.boundary import LARGEST_EXTENT
 from offloom.target.cpu import Cpu
+from offloom.target.gpu import Gpu
 
 _SERVICES = "context->services->"
+_FUEL = "    ol_index fuel = context->fuel;"
+_MODES = {"read": "OL_READ", "update": "OL_READ | OL_WRITE", "overwrite": "OL_WRITE"}
 
 _POLL = f"""\
 #define POLL(work) if (__builtin_expect((fuel -= (work)) < 0, 0)) \\
     {{ if ({_SERVICES}poll(context)) return OL_STOPPED; fuel = context->fuel; }}"""
 
-_ALLOCATE = f"""\
-static ol_buffer *allocate(ol_context *context, ol_index bytes, int ndim, const ol_index *shape,
-                           int zeroed) {{
+_SIZE = f"""\
+static ol_index size_of(ol_index bytes, int ndim, const ol_index *shape) {{
     for (int axis = 0; axis < ndim; axis++)
-        if ((uint64)shape[axis] > {LARGEST_EXTENT}ULL
+        if ((unsigned long)shape[axis] > {LARGEST_EXTENT}UL
             || __builtin_mul_overflow(bytes, shape[axis], &bytes))
-            return 0;
-    return {_SERVICES}allocate(context, bytes, zeroed);
+            return -1;
+    return bytes;
 }}"""
 
 
-@dataclass
-class _Unit:
-    """One C function."""
-
-    lines: list[str] = field(default_factory=lambda: ["    ol_index fuel = context->fuel;"])
-    name: str = "offloom_main"
-    depth: int = 1
-    declared: set[str] = field(default_factory=set)
-    captured: dict[str, str] = field(default_factory=dict)
-    """The types of the names that it uses but does not declare."""
+class Emitted(NamedTuple):
+    host: str
+    kernels: str
+    kernel_lanes: tuple[int, ...]
 
 
-def emit_c(function: Function, cpu: Cpu) -> str:
-    return _Printer(function, cpu).source()
+def emit_c(function: Function, cpu: Cpu, gpu: Gpu | None = None) -> Emitted:
+    module = Module(gpu) if gpu else None
+    host = _HostPrinter(function, cpu, module).source()
+    return Emitted(host, module.source(), tuple(module.lanes)) if module else Emitted(host, "", ())
 
 
-class _Printer:
-    def __init__(self, function: Function, cpu: Cpu) -> None:
-        self.function, self.cpu = function, cpu
-        self.unit = _Unit()
-        self.definitions: dict[str, str] = {}
+class _HostPrinter(Printer):
+    def __init__(self, function: Function, cpu: Cpu, module: Module | None) -> None:
+        super().__init__(C)
+        self.function, self.cpu, self.module = function, cpu, module
         self.tasks: dict[str, str] = {}
-        self.names: dict[object, str] = {}
         self.out_slots = 1
         self.in_lanes = False
         self.vector_functions: set[str] = set()
@@ -103,121 +93,49 @@ class _Printer:
         self.body(self.function.body)
         main = [
             "int offloom_main(ol_context *context, const ol_value *in) {",
+            _FUEL,
             *self.unit.lines,
             "    return OL_DONE;",
             "}",
         ]
-        slots = f"const int offloom_out_slots = {self.out_slots};"
         parts = (
-            dialect.PRELUDE,
+            '#include "offloom.h"',
             "\n".join(self.definitions.values()),
             *self.tasks.values(),
-            slots,
+            f"const int offloom_out_slots = {self.out_slots};",
             "\n".join(main),
         )
         return "\n\n".join(part.rstrip() for part in parts if part) + "\n"
 
-    # --- Text and names ---
+    def buffer(self, array: ArrayVar) -> Field:
+        return Field(f"{self.name(array, array.name)}_buffer", "ol_buffer *")
 
-    def line(self, text: str) -> None:
-        self.unit.lines.append("    " * min(self.unit.depth, 20) + text)
+    def fields(self, array: ArrayVar) -> list[Field]:
+        return [self.buffer(array), *super().fields(array)]
 
-    @contextmanager
-    def braces(self, opening: str) -> Iterator[None]:
-        self.line(f"{opening} {{".lstrip())
-        self.unit.depth += 1
-        yield
-        self.unit.depth -= 1
-        self.line("}")
-
-    def name(self, thing: Variable | int, hint: str) -> str:
-        """The user's name, reduced to plain letters, and a number that no C keyword has."""
-        if thing not in self.names:
-            letters = re.sub("[^A-Za-z0-9]", "", hint).lstrip("0123456789")[:20] or "v"
-            self.names[thing] = f"{letters}_{len(self.names)}"
-        return self.names[thing]
-
-    def use(self, name: str, type: str) -> str:
-        if name not in self.unit.declared:
-            self.unit.captured[name] = type
-        return name
-
-    def declare(self, name: str, type: str, value: str) -> None:
-        self.unit.declared.add(name)
-        self.line(f"{type}{'' if type.endswith('*') else ' '}{name} = {value};")
-
-    def scalar(self, variable: Var) -> tuple[str, str]:
-        """Its C name and type."""
-        type = "int32" if variable.mutable and variable.type is BOOL else TYPES[variable.type]
-        return self.name(variable, variable.name), type
-
-    def fields(self, array: ArrayVar) -> list[tuple[str, str]]:
-        """The C names and types of its buffer, data, extents and strides."""
-        name, axes = self.name(array, array.name), range(array.type.ndim)
-        sizes = [(f"{name}_{kind}{axis}", "ol_index") for kind in "ns" for axis in axes]
-        return [
-            (f"{name}_buffer", "ol_buffer *"),
-            (name, f"{STORED_TYPES[array.type.element]} *"),
-            *sizes,
-        ]
-
-    def storage(self, variable: Variable) -> list[tuple[str, str]]:
+    def storage(self, variable: Variable) -> list[Field]:
         return self.fields(variable) if isinstance(variable, ArrayVar) else [self.scalar(variable)]
 
-    def field(self, array: ArrayVar, number: int) -> str:
-        return self.use(*self.fields(array)[number])
-
-    # --- Expressions ---
-
-    def expr(self, expr: Expr) -> str:
-        match expr:
-            case Var():
-                name = self.use(*self.scalar(expr))
-                return f"({name} != 0)" if expr.mutable and expr.type is BOOL else name
-            case Op():
-                return self.operation(expr)
-            case Const():
-                return dialect.literal(expr)
-            case Load(array, indices):
-                element = self.element(array, indices)
-                return f"({element} != 0)" if expr.type is BOOL else element
-            case Extent(array, axis):
-                return self.field(array, 2 + axis)
-            case Stride(array, axis):
-                return self.field(array, 2 + array.type.ndim + axis)
-
-    def element(self, array: ArrayVar, indices: Sequence[Expr]) -> str:
-        terms = [make.mul(index, make.stride_of(array, axis)) for axis, index in enumerate(indices)]
-        offset = " + ".join(self.expr(term) for term in terms if term != make.ZERO)
-        return f"{self.field(array, 1)}[{offset or 0}]"
-
-    def operation(self, op: Op) -> str:
+    def operation(self, op: Op, args: list[str]) -> str:
         if op.name == "threads":
             return "context->threads"
-        args, type = [self.expr(arg) for arg in op.args], op.args[-1].type
+        type = op.args[-1].type
         if op.name == "cast" and type.is_float and op.type.is_integer:
-            self.definitions["zero"] = dialect.HIDDEN_ZERO
-            name, definition = dialect.truncation(type, op.type)
-        elif op.name == "cast":
-            return f"(({TYPES[op.type]}){args[0]})"
+            self.define("zero", dialect.HIDDEN_ZERO)
+            name = self.define(*C.truncation(type, op.type, "(({type}){value} + hidden_zero)"))
         elif op.name in ROUNDED_FUNCTIONS or (op.name == "pow" and type.is_float):
             name = op.name + "f" * (type is F32)
             if self.in_lanes and name in self.cpu.vector_functions:
                 self.vector_functions.add(name)
-            definition = dialect.math_declaration(
-                name, type, len(args), name in self.vector_functions
-            )
+            in_vectors = name in self.vector_functions
+            self.define(name, dialect.math_declaration(name, type, len(args), in_vectors))
             if shortcut := dialect.shortcut(op.name, type, self.in_lanes):
-                self.definitions[name] = definition
-                name, definition = shortcut
-        elif pattern := dialect.pattern(op.name, type):
-            return pattern.format(*args)
+                name = self.define(*shortcut)
         else:
-            name, definition = dialect.function(op.name, [arg.type for arg in op.args], op.type)
-        self.definitions[name] = definition
+            return super().operation(op, args)
         return f"{name}({', '.join(args)})"
 
-    # --- Values that cross to and from the host ---
+    # --- Values that cross to and from Python ---
 
     def receive(self, variables: Sequence[Variable], slots: str) -> None:
         at = 0
@@ -233,7 +151,7 @@ class _Printer:
             if isinstance(value, ArrayVar):
                 sent += [(self.use(name, type), type) for name, type in self.fields(value)]
             else:
-                sent.append((self.expr(value), TYPES[value.type]))
+                sent.append((self.expr(value), C.types[value.type]))
         for at, (text, type) in enumerate(sent):
             self.line(f"context->out[{at}].{_member(type)} = {text};")
         self.out_slots = max(self.out_slots, len(sent))
@@ -243,46 +161,12 @@ class _Printer:
     def body(self, body: Body) -> None:
         for part, results in [Segment(body, None)] if self.in_lanes else segments(body):
             if results is None:
-                self.statements(part)
+                super().body(part)
             else:
                 self.segment(part, results)
 
-    def statements(self, body: Body) -> None:
-        for stmt in body:
-            self.statement(stmt)
-
     def statement(self, stmt: Stmt) -> None:
         match stmt:
-            case Let(Var() as variable, value):
-                self.declare(*self.scalar(variable), "0" if value is None else self.expr(value))  # type: ignore[arg-type]
-            case Assign(Var() as variable, value):
-                self.line(f"{self.use(*self.scalar(variable))} = {self.expr(value)};")  # type: ignore[arg-type]
-            case Let(ArrayVar() as array, source):
-                self.introduce(array, source)
-            case Assign(ArrayVar() as array, source):
-                self.introduce(new := ArrayVar("new", array.type, mutable=True), source)
-                self.statement(Release(array, stmt.span))
-                for mine, (theirs, _) in zip(self.fields(array), self.fields(new), strict=True):
-                    self.line(f"{self.use(*mine)} = {theirs};")
-            case Store(array, indices, value):
-                self.line(f"{self.element(array, indices)} = {self.expr(value)};")
-            case If(condition, then, otherwise):
-                with self.braces(f"if ({self.expr(condition)})"):
-                    self.body(then)
-                if otherwise:
-                    with self.braces("else"):
-                        self.body(otherwise)
-            case Loop():
-                self.loop(stmt)
-            case Repeat(body):
-                with self.braces("for (;;)"):
-                    self.body(body)
-            case Block(label, body):
-                with self.braces(""):
-                    self.body(body)
-                self.line(f"{self.name(label, 'after')}:;")
-            case Leave(label):
-                self.line(f"goto {self.name(label, 'after')};")
             case Check(condition, outcome, values):
                 with self.braces(f"if (__builtin_expect(!{self.expr(condition)}, 0))"):
                     self.statement(Return(outcome, values, stmt.span))
@@ -296,78 +180,110 @@ class _Printer:
             case Launch():
                 self.launch(stmt)
             case Release(array):
-                self.line(f"{_SERVICES}release(context, {self.field(array, 0)});")
+                self.count("release", array)
             case Poll(work):
-                self.line(f"POLL({self.expr(work)});")
-                self.definitions["POLL"] = _POLL
+                self.line(f"{self.define('POLL', _POLL)}({self.expr(work)});")
+            case Use():
+                self.prepare(stmt)
+            case Enqueue():
+                self.enqueue(stmt)
+            case _:
+                super().statement(stmt)
 
     def loop(self, loop: Loop) -> None:
-        index, _ = self.scalar(loop.index)
-        start, stop = self.expr(loop.start), self.expr(loop.stop)
-        self.unit.declared.add(index)
-        if not isinstance(loop.stop, Const):
-            self.declare(f"{index}_stop", "ol_index", stop)
-            stop = f"{index}_stop"
-        if loop.vector:
-            clauses = "".join(
-                f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0][0]})"
-                for target, operator in loop.reductions
-            )
-            self.line(f"#pragma omp simd{clauses}")
-        with self.braces(f"for (ol_index {index} = {start}; {index} < {stop}; {index}++)"):
+        clauses = (
+            f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0].name})"
+            for target, operator in loop.reductions
+        )
+        with self.braces(self.heading(loop, f"omp simd{''.join(clauses)}" if loop.vector else "")):
             self.in_lanes = loop.vector
             self.body(loop.body)
             self.in_lanes = False
 
+    # --- Memory ---
+
+    def count(self, service: str, array: ArrayVar) -> None:
+        self.line(f"{_SERVICES}{service}(context, {self.use(*self.buffer(array))});")
+
     def introduce(self, array: ArrayVar, source: Source | None) -> None:
-        own = self.fields(array)
-        if isinstance(source, Alloc):
+        if isinstance(source, Alloc) and array.type.space == "global":
             self.allocate(array, source)
             return
-        if isinstance(source, View):
-            sizes = map(self.expr, (*source.shape, *source.strides))
-            values = [
-                self.field(source.base, 0),
-                f"&{self.element(source.base, source.origin)}",
-                *sizes,
-            ]
-        elif isinstance(source, ArrayVar):
-            values = [self.use(*theirs) for theirs in self.fields(source)]
-        else:
-            values = ["0"] * len(own)
-        for (name, type), value in zip(own, values, strict=True):
-            self.declare(name, type, value)
         lender = source.base if isinstance(source, View) else source
+        buffer = self.use(*self.buffer(lender)) if isinstance(lender, ArrayVar) else "0"
+        self.declare(*self.buffer(array), buffer)
+        super().introduce(array, source)
         if isinstance(lender, ArrayVar) and (array.mutable or lender.mutable):
-            self.line(f"{_SERVICES}retain(context, {own[0][0]});")
+            self.count("retain", array)
+
+    def repoint(self, array: ArrayVar, new: ArrayVar) -> None:
+        self.count("release", array)
+        super().repoint(array, new)
 
     def allocate(self, array: ArrayVar, alloc: Alloc) -> None:
-        buffer, data, *sizes = self.fields(array)
-        element, ndim = array.type.element, array.type.ndim
-        for (name, type), value in zip(
-            sizes, (*alloc.shape, *make.dense_strides(alloc.shape)), strict=True
-        ):
-            self.declare(name, type, self.expr(value))
-        if array.type.space == "private":
-            self.declare(*buffer, "0")
-            self.unit.declared.add(data[0])
-            length = self.expr(make.product(alloc.shape))
-            self.line(f"{STORED_TYPES[element]} {data[0]}[{length}]{' = {0}' * alloc.zeroed};")
-            return
-        self.definitions["allocate"] = _ALLOCATE
-        shape = f"(ol_index[]){{{', '.join(name for name, _ in sizes[:ndim]) or 0}}}"
-        self.declare(
-            *buffer, f"allocate(context, {element.bits // 8}, {ndim}, {shape}, {int(alloc.zeroed)})"
+        self.declare_sizes(array, alloc)
+        buffer, ndim = self.buffer(array), array.type.ndim
+        extents = ", ".join(name for name, _ in self.sizes(array)[:ndim])
+        shape = f"{array.type.element.bits // 8}, {ndim}, (ol_index[]){{{extents or 0}}}"
+        size = f"{self.data(array).name}_bytes"
+        self.declare(size, "ol_index", f"{self.define('size_of', _SIZE)}({shape})")
+        on_host = f"{size} < 0 ? -1 : 0" if alloc.home in ("device", "partials") else size
+        self.declare(*buffer, f"{_SERVICES}allocate(context, {on_host}, {int(alloc.zeroed)})")
+        self.line(f"if (!{buffer.name}) return {alloc.failure};")
+        self.declare(*self.data(array), f"{buffer.name}->data")
+        if alloc.home != "host":
+            held = "ZEROS" if alloc.zeroed else "UNSET"
+            held = "NUMBERS" if alloc.home in ("numbers", "partials") else held
+            self.on_device("fresh", buffer.name, size, f"OL_{held}")
+
+    # --- Devices ---
+
+    def on_device(self, service: str, *arguments: object) -> None:
+        listed = ", ".join(map(str, arguments))
+        self.line(f"if (context->device->{service}(context, {listed})) return OL_STOPPED;")
+
+    def prepare(self, use: Use) -> None:
+        array = use.array
+        buffer, data, *sizes = (self.use(*field) for field in self.fields(array))
+        axes = ", ".join(
+            "{{{}, {}, {}, {}}}".format(*map(self.expr, ends), *sizes[axis :: array.type.ndim])
+            for axis, ends in enumerate(use.section)
         )
-        self.line(f"if (!{buffer[0]}) return {alloc.failure};")
-        self.declare(*data, f"{buffer[0]}->data")
+        section = array.type.ndim, f"(ol_axis[]){{{axes}}}" if axes else 0
+        how = f"OL_{use.side.upper()}", _MODES[use.mode]
+        self.on_device("use", buffer, data, array.type.element.bits // 8, *section, *how)
+
+    def enqueue(self, stmt: Enqueue) -> None:
+        assert self.module is not None
+        number, wanted = self.module.add(stmt.kernel)
+        given = dict(zip(stmt.kernel.parameters, stmt.arguments, strict=True))
+        arguments = []
+        for parameter, size in wanted:
+            value = given[parameter]
+            if not isinstance(value, ArrayVar):
+                member = "single" if value.type is F32 else _member(C.types[value.type])
+                arguments.append(f"{{{{.{member} = {self.expr(value)}}}, {value.type.bits // 8}}}")
+            elif size is None:
+                buffer, data = (self.use(*field) for field in self.fields(value)[:2])
+                arguments.append(
+                    f"{{{{.p = {data}}}, {value.type.element.bits // 8}, 1, {buffer}}}"
+                )
+            else:
+                arguments.append(f"{{{{.i = {self.use(*self.sizes(value)[size])}}}, 8}}")
+        failures = [len(s.values) for s in walk(stmt.kernel.body) if isinstance(s, Fail)]
+        self.out_slots = max([self.out_slots, *failures])
+        wide = " | ".join(self.expr(_is_large(size)) for size in stmt.sizes) or 0
+        shape = ", ".join(map(self.expr, (stmt.groups, stmt.lanes, stmt.rows)))
+        grid = f"&(ol_grid){{{number}, {int(bool(failures))}, {wide}, {shape}}}"
+        listed = f"(ol_argument[]){{{', '.join(arguments)}}}" if arguments else 0
+        self.on_device("enqueue", grid, len(arguments), listed)
 
     # --- Code that becomes a function of its own ---
 
     @contextmanager
-    def outlined(self, line: int, index: str, results: dict[str, str]) -> Iterator[_Unit]:
+    def outlined(self, line: int, index: str, results: dict[str, str]) -> Iterator[Unit]:
         """Collects a task. Its free variables and its results are the members of a struct."""
-        outer, self.unit = self.unit, _Unit(declared={index})
+        outer, self.unit = self.unit, Unit(declared={index})
         yield (inner := self.unit)
         self.unit = outer
         inner.name = task = f"task_{len(self.tasks)}"
@@ -381,6 +297,7 @@ class _Printer:
                 f"static int {task}(ol_context *context, const void *captured, ol_index {index})",
                 "{",
                 *(f"    {type} {name} = {own}->{name};" for name, type in inner.captured.items()),
+                _FUEL,
                 *inner.lines,
                 *(f"    {own}->{name} = {name};" for name in results),
                 "    context->fuel = fuel;",
@@ -389,7 +306,7 @@ class _Printer:
             ]
         )
 
-    def run(self, task: _Unit, count: str) -> None:
+    def run(self, task: Unit, count: str) -> None:
         values = ", ".join(self.use(*item) for item in task.captured.items())
         direct = f"{task.name}(context, &captured, 0)"
         shared = f"{_SERVICES}launch(context, {task.name}, &captured, {count})"
@@ -402,7 +319,7 @@ class _Printer:
         self.line("fuel = context->fuel;")
 
     def launch(self, launch: Launch) -> None:
-        with self.outlined(launch.span.line, self.scalar(launch.index)[0], {}) as task:
+        with self.outlined(launch.span.line, self.scalar(launch.index).name, {}) as task:
             self.body(launch.body)
         with self.braces(""):
             self.run(task, self.expr(launch.count))
@@ -410,7 +327,7 @@ class _Printer:
     def segment(self, body: Body, variables: Sequence[Variable]) -> None:
         results = dict(item for variable in variables for item in self.storage(variable))
         with self.outlined(body[0].span.line, "part", results) as task:
-            self.statements(body)
+            super().body(body)
             for item in results.items():
                 self.use(*item)
         for name, type in results.items():
@@ -420,6 +337,11 @@ class _Printer:
             self.run(task, "1")
             for name in results:
                 self.line(f"{name} = captured.{name};")
+
+
+def _is_large(size: Expr) -> Expr:
+    shifted = make.add(make.cast(size, U64), make.const(LARGEST_MODEST, U64))
+    return make.less(make.const(2 * LARGEST_MODEST, U64), shifted)
 
 
 def _member(c_type: str) -> str:

@@ -13,6 +13,7 @@ from offloom.ir.nodes import (
     ArrayVar,
     Assign,
     Body,
+    Enqueue,
     Launch,
     Let,
     Release,
@@ -36,7 +37,7 @@ class Segment(NamedTuple):
 def _branches(stmt: Stmt) -> int:
     if isinstance(stmt, Let | Assign | Store | Release):
         return int(isinstance(stmt, Let) and isinstance(stmt.value, Alloc))
-    if isinstance(stmt, Launch):
+    if isinstance(stmt, Launch | Enqueue):
         return 4
     return 1 + sum(_branches(inner) for body in bodies(stmt) for inner in body)
 

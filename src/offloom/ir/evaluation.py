@@ -79,6 +79,8 @@ def _on_integers(name: str, type_: ScalarType) -> Operator:
     exact: dict[str, Operator] = {
         **RING_OPERATORS,
         "abs": abs,
+        "quotient": lambda a, b: a // b,
+        "remainder": lambda a, b: a % b,
         "floordiv": lambda a, b: a // b if b else 0,
         "mod": lambda a, b: a % b if b else 0,
         "fmod": lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1) if b else 0,

@@ -15,6 +15,9 @@ TRUE: Expr = Const(True, BOOL)
 FALSE: Expr = Const(False, BOOL)
 ZERO: Expr = Const(0, INDEX)
 ONE: Expr = Const(1, INDEX)
+GROUP, LANE, LANES, ROW, ROWS = (
+    Op(name, (), INDEX) for name in ("group", "lane", "lanes", "row", "rows")
+)
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
@@ -26,6 +29,8 @@ _INTEGER_RULES: dict[str, Callable[..., int]] = {
     "abs": abs,
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
+    "quotient": lambda a, b: a // b if b else 0,
+    "remainder": lambda a, b: a % b if b else 0,
     "min": min,
     "max": max,
     "and": operator.and_,
@@ -83,7 +88,7 @@ def _fold_integers(name: str, args: tuple[Expr, ...], type: ScalarType) -> Expr 
         if a is not None or b is not None:
             return right if a == neutral or b == 1 - neutral else left
         return left if left == right else None
-    if (b == 0 and name in ("add", "sub")) or (b == 1 and name in ("mul", "floordiv")):
+    if (b == 0 and name in ("add", "sub")) or (b == 1 and name in ("mul", "floordiv", "quotient")):
         return left
     if (a == 0 and name == "add") or (a == 1 and name == "mul"):
         return right
@@ -191,6 +196,15 @@ def product(factors: Iterable[Expr]) -> Expr:
     return reduce(mul, factors, ONE)
 
 
+def trips(start: Expr, stop: Expr) -> Expr:
+    return op("max", sub(stop, start), ZERO)
+
+
+def pieces(count: Expr, size: Expr) -> Expr:
+    """How many pieces of a positive size it takes to hold a count that is not negative."""
+    return op("quotient", add(count, sub(size, ONE)), size)
+
+
 def is_nan(value: Expr) -> Expr:
     return op("ne", value, value)
 
@@ -207,7 +221,7 @@ def dense_strides(shape: Sequence[Expr]) -> tuple[Expr, ...]:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def dense_type(element: ScalarType, shape: Sequence[Expr], space: Space = "host") -> ArrayType:
+def dense_type(element: ScalarType, shape: Sequence[Expr], space: Space = "global") -> ArrayType:
     return ArrayType(element, tuple(map(integer_of, dense_strides(shape))), True, space)
 
 

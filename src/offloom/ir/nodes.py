@@ -113,6 +113,9 @@ class Alloc:
     shape: tuple[Expr, ...]
     zeroed: bool
     failure: int
+    home: Literal["host", "both", "device", "numbers", "partials"] = "host"
+    """The sides that use it. The last two hold the compiler's own scalars and partial results, on
+    both sides and on the device alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,9 +188,11 @@ class Loop:
     """Proven: apart from `reductions`, no iteration depends on another."""
     reductions: tuple[Reduction, ...] = ()
     vector: bool = False
-    """Chosen: the iterations run in SIMD lanes."""
+    """Chosen: the iterations run in SIMD lanes or, in a kernel, in the lanes of a group."""
     rare: bool = False
     """The few iterations at the ends of another loop, which are not worth optimising."""
+    scans: tuple[Reduction, ...] = ()
+    """Proven: only these running totals order the iterations. See `analysis/scans.py`."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -248,8 +253,9 @@ class Call:
     writes: tuple[ArrayVar, ...]
     label: str
     span: Span
-    effect: Literal["pure", "view", "output"] = "pure"
-    """"view": array results may share memory with `values`. "output": users see it happen."""
+    effect: Literal["pure", "view", "output", "device"] = "pure"
+    """"view": array results may share memory with `values`. "output": users see it happen.
+    "device": it works on the device's copies of the arrays."""
 
 
 # --- Statements that only lowering makes ---
@@ -281,6 +287,94 @@ class Poll:
     span: Span
 
 
+# --- Devices: the host's statements ---
+
+Side: TypeAlias = Literal["host", "device"]
+Section: TypeAlias = tuple[tuple[Expr, Expr], ...]
+"""For each axis, the first and the last index. What lies outside the array is ignored."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Use:
+    """Gets a section ready for the code that follows on one side. It moves only what is stale."""
+
+    array: ArrayVar
+    section: Section
+    side: Side
+    mode: Literal["read", "update", "overwrite"]
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """What each lane of each group runs. It sees nothing but its parameters."""
+
+    parameters: tuple[Variable, ...]
+    body: Body
+    span: Span
+    most_lanes: int
+    in_step: bool
+    """A group runs the body as one, and shares out only the loops that are marked `vector`."""
+    unaliased: frozenset[ArrayVar]
+    """Parameters whose elements no other parameter writes, or uses while this one writes them."""
+    modest: frozenset[Var]
+    """Positions in the grid: they and their parts are hardly larger than the largest size."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Enqueue:
+    """Starts a kernel. The device runs them in order, and may report a failure later."""
+
+    kernel: Kernel
+    arguments: tuple[Operand, ...]
+    groups: Expr
+    lanes: Expr
+    rows: Expr
+    sizes: tuple[Expr, ...]
+    """If one of these is large, the kernel's offsets need 64 bits."""
+    span: Span
+
+
+# --- Devices: a kernel's statements ---
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Atomic:
+    """Updates an element with a reduction's operator, in one step."""
+
+    operator: str
+    array: ArrayVar
+    indices: tuple[Expr, ...]
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Barrier:
+    """Waits for all lanes of the group, and for their writes."""
+
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shuffle:
+    """Introduces `variable`: the `value` that lane `source` of this warp has. All take part."""
+
+    variable: Var
+    value: Expr
+    source: Expr
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fail:
+    """Records an outcome and its values for the host, unless one is there already, and goes on."""
+
+    outcome: int
+    values: tuple[Operand, ...]
+    span: Span
+
+
 Stmt: TypeAlias = (
     Let
     | Assign
@@ -296,11 +390,19 @@ Stmt: TypeAlias = (
     | Launch
     | Release
     | Poll
+    | Use
+    | Enqueue
+    | Atomic
+    | Barrier
+    | Shuffle
+    | Fail
 )
 Body: TypeAlias = tuple[Stmt, ...]
 
 DECLINED = -1
 """The outcome of a function whose guard does not hold."""
+LARGEST_MODEST = 2**29
+"""The largest size for which a kernel's offsets have 32 bits. A sum of three still fits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,5 +414,7 @@ class Function:
     """What the body assumes of the parameters. They are tested first, in order."""
     overlaps: frozenset[frozenset[ArrayVar]] = frozenset()
     """Pairs of parameters that may share memory. One alone may overlap itself."""
+    resident: frozenset[ArrayVar] = frozenset()
+    """The parameters that stay on a device between calls."""
     out_of_memory: int = 0
     """The outcome for when memory that the compiler itself asks for is not to be had."""

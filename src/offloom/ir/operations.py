@@ -17,6 +17,8 @@
 | add_fits, sub_fits, mul_fits, pow_fits, shl_fits | bool: the true result fits in an index     |
 | signbit               | of a float; the result is bool                                        |
 | threads               | no operands; how many threads a `Launch` can use, as an index         |
+| quotient remainder    | of indices; the dividend is not negative, and the divisor is positive |
+| `KERNEL_VALUES`       | no operands; see there                                                |
 | `MATH_FUNCTIONS`      | floats only; the C function of that name                              |
 """
 
@@ -38,6 +40,10 @@ MATH_FUNCTIONS = EXACT_FUNCTIONS | ROUNDED_FUNCTIONS
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 OVERFLOW_TESTS = frozenset({"add_fits", "sub_fits", "mul_fits", "pow_fits", "shl_fits"})
 
+KERNEL_VALUES = frozenset({"group", "lane", "lanes", "row", "rows", "stopped"})
+"""The number of the group; the lane's place among the `lanes` of its row, and that row's among the
+group's `rows`; and, as a bool, whether a failure or an interrupt has been noticed by now."""
+
 REDUCTION_OPERATORS = frozenset(
     {"add", "mul", "min", "max", "and", "or", "xor", "greatest", "least", "companion"}
 )
@@ -49,5 +55,6 @@ ARITY = (
     | dict.fromkeys(["add", "sub", "mul", "accumulate", "div", "floordiv", "mod", "fmod"], 2)
     | dict.fromkeys(["pow", "min", "max", "and", "or", "xor", "shl", "shr"], 2)
     | dict.fromkeys(["neg", "abs", "not", "cast", "signbit"], 1)
-    | {"select": 3, "fma": 3, "threads": 0}
+    | dict.fromkeys(KERNEL_VALUES, 0)
+    | {"select": 3, "fma": 3, "threads": 0, "quotient": 2, "remainder": 2}
 )

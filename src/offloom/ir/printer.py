@@ -34,7 +34,7 @@ def show_type(type_: Type) -> str:
     if not isinstance(type_, ArrayType):
         return type_.label
     strides = ", ".join("?" if stride is None else str(stride) for stride in type_.strides)
-    space = "" if type_.space == "host" else f"{type_.space} "
+    space = "" if type_.space == "global" else f"{type_.space} "
     return f"{space}{'dense ' * type_.dense}{type_.element.label}[{strides}]"
 
 
@@ -70,6 +70,10 @@ class _Printer:
                     yield from _indented(self.body(otherwise))
             case ir.Loop() | ir.Repeat() | ir.Block() | ir.Launch():
                 yield from _indented(self.body(statement.body))
+            case ir.Enqueue(kernel):
+                heading = ", ".join(map(self._declared, kernel.parameters))
+                yield f"  kernel({heading}){' in step' * kernel.in_step}:"
+                yield from _indented(_indented(self.body(kernel.body)))
 
     def _heading(self, statement: ir.Stmt) -> str:
         value = self.value
@@ -88,6 +92,7 @@ class _Printer:
                 marks += ["vector"] * statement.vector
                 heading = f"for {value(index)} in {self._operand(start)}..{self._operand(stop)}"
                 marks += [f"reduce({op} {value(target)})" for target, op in statement.reductions]
+                marks += [f"scan({op} {value(target)})" for target, op in statement.scans]
                 return " ".join([heading, *marks]) + ":"
             case ir.Repeat():
                 return "repeat:"
@@ -114,6 +119,20 @@ class _Printer:
                 return f"release {value(array)}"
             case ir.Poll(work):
                 return f"poll {value(work)}"
+            case ir.Use(array, section, side, mode):
+                ranges = ", ".join(f"{value(first)} to {value(last)}" for first, last in section)
+                return f"{mode} {value(array)}[{ranges}] on {side}"
+            case ir.Enqueue(_, arguments, groups, lanes, rows):
+                grid = f"{value(groups)} groups of {value(rows)} by {value(lanes)}"
+                return f"enqueue({self._list(arguments)}) on {grid}"
+            case ir.Atomic(operator, array, indices, term):
+                return f"atomic {operator} {value(array)}[{self._list(indices)}], {value(term)}"
+            case ir.Barrier():
+                return "barrier"
+            case ir.Shuffle(variable, sent, lane):
+                return f"let {self._declared(variable)} = shuffle({self._list((sent, lane))})"
+            case ir.Fail(outcome, values):
+                return f"fail #{outcome}({self._list(values)})"
 
     def value(self, value: ir.Source) -> str:
         match value:
@@ -131,8 +150,9 @@ class _Printer:
                 return f"extent({self._name(array)}, {axis})"
             case ir.Stride(array, axis):
                 return f"stride({self._name(array)}, {axis})"
-            case ir.Alloc(shape, zeroed, failure):
-                return f"{'zeros' if zeroed else 'alloc'}({self._list(shape)}) else #{failure}"
+            case ir.Alloc(shape, zeroed, failure, home):
+                maker, place = "zeros" if zeroed else "alloc", f" for {home}" * (home != "host")
+                return f"{maker}({self._list(shape)}){place} else #{failure}"
             case ir.View(base, origin, shape, strides):
                 return (
                     f"view {self._name(base)}[{self._list(origin)}] "

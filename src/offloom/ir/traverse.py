@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from types import UnionType
 from typing import Any, TypeVar, cast
 
 from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Atomic,
     Block,
     Body,
     Call,
     Check,
+    Enqueue,
     Extent,
+    Fail,
     If,
     Launch,
     Leave,
@@ -27,10 +31,12 @@ from offloom.ir.nodes import (
     Release,
     Repeat,
     Return,
+    Shuffle,
     Source,
     Stmt,
     Store,
     Stride,
+    Use,
     Var,
     Variable,
     View,
@@ -83,7 +89,7 @@ def operands(stmt: Stmt) -> tuple[Source, ...]:
     match stmt:
         case Let() | Assign():
             return () if stmt.value is None else (stmt.value,)
-        case Store():
+        case Store() | Atomic():
             return (stmt.array, *stmt.indices, stmt.value)
         case If():
             return (stmt.condition,)
@@ -91,7 +97,7 @@ def operands(stmt: Stmt) -> tuple[Source, ...]:
             return (stmt.start, stmt.stop)
         case Check():
             return (stmt.condition, *stmt.values)
-        case Return() | Call():
+        case Return() | Call() | Fail():
             return stmt.values
         case Launch():
             return (stmt.count,)
@@ -99,6 +105,12 @@ def operands(stmt: Stmt) -> tuple[Source, ...]:
             return (stmt.array,)
         case Poll():
             return (stmt.work,)
+        case Use():
+            return (stmt.array, *(end for ends in stmt.section for end in ends))
+        case Enqueue():
+            return (*stmt.arguments, stmt.groups, stmt.lanes, stmt.rows, *stmt.sizes)
+        case Shuffle():
+            return (stmt.value, stmt.source)
     return ()
 
 
@@ -122,7 +134,7 @@ def walk(body: Iterable[Stmt]) -> Iterator[Stmt]:
 
 
 def introduced(stmt: Stmt) -> tuple[Variable, ...]:
-    if isinstance(stmt, Let):
+    if isinstance(stmt, Let | Shuffle):
         return (stmt.variable,)
     if isinstance(stmt, Loop | Launch):
         return (stmt.index,)
@@ -155,8 +167,19 @@ def used_in(body: Iterable[Stmt]) -> list[Variable]:
     return variables(*(operand for stmt in walk(body) for operand in operands(stmt)))
 
 
+def free_in(body: Body) -> list[Variable]:
+    """What the statements use or assign but do not introduce, in order of appearance."""
+    inner = defined_in(body)
+    changed = (stmt.variable for stmt in walk(body) if isinstance(stmt, Assign))
+    return [v for v in dict.fromkeys((*used_in(body), *changed)) if v not in inner]
+
+
+def contains(body: Iterable[Stmt], kinds: type | UnionType) -> bool:
+    return any(isinstance(stmt, kinds) for stmt in walk(body))
+
+
 def has_loop(body: Iterable[Stmt]) -> bool:
-    return any(isinstance(stmt, Loop | Repeat) for stmt in walk(body))
+    return contains(body, Loop | Repeat)
 
 
 def early_exit(body: Body) -> Leave | Return | None:
@@ -206,7 +229,7 @@ def rewrite(node: S, rule: Rule) -> S:
     elif isinstance(node, Extent | Stride):
         new = type(node)(rule(node.array), node.axis)
     elif isinstance(node, Alloc):
-        new = Alloc(_rewrite_all(node.shape, rule), node.zeroed, node.failure)
+        new = replace(node, shape=_rewrite_all(node.shape, rule))
     elif isinstance(node, View):
         parts = (_rewrite_all(part, rule) for part in (node.origin, node.shape, node.strides))
         new = View(rule(node.base), *parts)
@@ -240,7 +263,7 @@ def rewrite_operands(stmt: Stmt, rule: Rule) -> Stmt:
         case Check():
             condition, values = rewrite(stmt.condition, rule), _rewrite_all(stmt.values, rule)
             return Check(condition, stmt.outcome, values, stmt.span, stmt.deferrable)
-        case Return():
+        case Return() | Fail():
             return replace(stmt, values=_rewrite_all(stmt.values, rule))
         case Call():
             values, writes = _rewrite_all(stmt.values, rule), _rewrite_all(stmt.writes, rule)
@@ -251,6 +274,18 @@ def rewrite_operands(stmt: Stmt, rule: Rule) -> Stmt:
             return Release(rule(stmt.array), stmt.span)
         case Poll():
             return Poll(rewrite(stmt.work, rule), stmt.span)
+        case Use():
+            section = tuple((rewrite(a, rule), rewrite(b, rule)) for a, b in stmt.section)
+            return replace(stmt, array=rule(stmt.array), section=section)
+        case Enqueue():
+            arguments, sizes = _rewrite_all(stmt.arguments, rule), _rewrite_all(stmt.sizes, rule)
+            groups, lanes, rows = _rewrite_all((stmt.groups, stmt.lanes, stmt.rows), rule)
+            return Enqueue(stmt.kernel, arguments, groups, lanes, rows, sizes, stmt.span)
+        case Atomic():
+            place, value = rewrite(Load(stmt.array, stmt.indices), rule), rewrite(stmt.value, rule)
+            return Atomic(stmt.operator, place.array, place.indices, value, stmt.span)
+        case Shuffle():
+            return replace(stmt, value=rewrite(stmt.value, rule), source=rewrite(stmt.source, rule))
     return stmt
 
 
@@ -268,15 +303,18 @@ def substitute(body: Body, replacements: Mapping[Any, Source]) -> Body:
 
     def change(original: Stmt) -> Iterator[Stmt]:
         stmt = rewrite_operands(original, rule)
-        if isinstance(stmt, Assign | Let) and stmt.variable in replacements:
+        if isinstance(stmt, Assign | Let | Shuffle) and stmt.variable in replacements:
             target = rule(stmt.variable)
             if isinstance(target, Load):
                 yield Store(target.array, target.indices, cast(Any, stmt.value), stmt.span)
                 return
             stmt = replace(stmt, variable=target)
         elif isinstance(stmt, Loop):
-            reductions = tuple(Reduction(rule(t), operator) for t, operator in stmt.reductions)
-            stmt = replace(stmt, index=rule(stmt.index), reductions=reductions)
+            reductions, scans = (
+                tuple(Reduction(rule(target), operator) for target, operator in group)
+                for group in (stmt.reductions, stmt.scans)
+            )
+            stmt = replace(stmt, index=rule(stmt.index), reductions=reductions, scans=scans)
         elif isinstance(stmt, Launch):
             stmt = replace(stmt, index=rule(stmt.index))
         elif isinstance(stmt, Call):

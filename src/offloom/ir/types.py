@@ -25,6 +25,8 @@ class ScalarType(Enum):
     """Stored like int64, but known not to wrap, so analyses treat it as a true integer."""
     WIDE = ("wide", "i", 128)
     """For guards, which must be exact for any arguments."""
+    OFFSET = ("offset", "i", 64)
+    """An index in a kernel that fits in 32 bits, and has no more, when the sizes are modest."""
 
     def __init__(self, label: str, category: str, bits: int) -> None:
         self.label = label
@@ -44,13 +46,15 @@ class ScalarType(Enum):
         return (value - self.lowest) % (self.highest - self.lowest + 1) + self.lowest
 
 
-BOOL, INDEX, WIDE = ScalarType.BOOL, ScalarType.INDEX, ScalarType.WIDE
+BOOL, INDEX, WIDE, OFFSET = ScalarType.BOOL, ScalarType.INDEX, ScalarType.WIDE, ScalarType.OFFSET
 I64, U8, U64 = ScalarType.I64, ScalarType.U8, ScalarType.U64
 F32, F64 = ScalarType.F32, ScalarType.F64
 SCALAR_TYPES = {member.label: member for member in ScalarType}
 
-Space: TypeAlias = Literal["host", "private"]
-"""Where elements live. Private arrays have a constant shape and end with their scope."""
+Space: TypeAlias = Literal["global", "local", "private"]
+"""Where elements live: in the main memory of the side that runs the code, in memory that the lanes
+of a group share, or with one thread. The last two have a constant shape and end with their scope.
+"""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class ArrayType:
     """One for each axis; None where only the running program knows it."""
     dense: bool
     """Contiguous, in row-major order."""
-    space: Space = "host"
+    space: Space = "global"
 
     @property
     def ndim(self) -> int:

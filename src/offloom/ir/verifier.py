@@ -14,15 +14,16 @@ from offloom.ir.evaluation import to_float32
 from offloom.ir.operations import (
     ARITY,
     COMPARISONS,
+    KERNEL_VALUES,
     MATH_FUNCTIONS,
     OVERFLOW_TESTS,
     REDUCTION_OPERATORS,
 )
 from offloom.ir.printer import show, show_type
-from offloom.ir.types import BOOL, F32, INDEX, ArrayType, ScalarType
+from offloom.ir.types import BOOL, F32, INDEX, OFFSET, ArrayType, ScalarType
 
 _FLOAT_ONLY = frozenset({"accumulate", "div", "fma", "signbit", *MATH_FUNCTIONS})
-_INTEGER_ONLY = frozenset({"shl", "shr", *OVERFLOW_TESTS})
+_INTEGER_ONLY = frozenset({"shl", "shr", "quotient", "remainder", *OVERFLOW_TESTS})
 _BITWISE = frozenset({"and", "or", "xor", "not"})
 _ANY_TYPE = frozenset({"min", "max", "select", *COMPARISONS})
 _GIVE_BOOL = frozenset({"signbit", *COMPARISONS, *OVERFLOW_TESTS})
@@ -82,7 +83,8 @@ class _Verifier:
         _require(isinstance(body, tuple), "a body must be a tuple")
         outer = len(self._visible)
         if index is not None:
-            _require(index.type is INDEX and not index.mutable, "counters are immutable indices")
+            is_index = index.type in (INDEX, OFFSET) and not index.mutable
+            _require(is_index, "counters are immutable indices")
             self._introduce(index, enclosure.launch_depth)
         for statement in body:
             _require(isinstance(statement, ir.Stmt), f"{type(statement).__name__} is no statement")
@@ -108,7 +110,7 @@ class _Verifier:
                 self._own(variable, depth, "assigns")
                 _require(variable.mutable, f"{variable.name} is not mutable")
                 self._source(variable, value)
-            case ir.Store(array, indices, value):
+            case ir.Store(array, indices, value) | ir.Atomic(_, array, indices, value):
                 self._indices(indices, self._array(array).ndim, "indices")
                 self._typed([value], array.type.element, "the stored value")
             case ir.If(condition, then, otherwise):
@@ -116,8 +118,8 @@ class _Verifier:
                 self._body(then, enclosure)
                 self._body(otherwise, enclosure)
             case ir.Loop(index, start, stop, body):
-                self._typed([start, stop], INDEX, "a bound")
-                for target, operator in statement.reductions:
+                self._typed([start, stop], OFFSET if index.type is OFFSET else INDEX, "a bound")
+                for target, operator in statement.reductions + statement.scans:
                     self._use(target)
                     _require(operator in REDUCTION_OPERATORS, f"{operator} cannot reduce")
                 self._body(body, enclosure, index)
@@ -149,6 +151,23 @@ class _Verifier:
                 self._own(array, depth, "releases")
             case ir.Poll(work):
                 self._typed([work], INDEX, "the work")
+            case ir.Use(array, section):
+                _require(not depth, "a thread moves data")
+                for ends in zip(*section, strict=True):
+                    self._indices(ends, self._array(array).ndim, "ends")
+            case ir.Enqueue(kernel, arguments, groups, lanes, rows, sizes):
+                _require(not depth, "a thread starts a kernel")
+                self._typed([groups, lanes, rows, *sizes], INDEX, "a size")
+                self._operands(arguments)
+                given, wanted = ([v.type for v in vs] for vs in (arguments, kernel.parameters))
+                _require(given == wanted, "the arguments do not fit the kernel")
+                verify(ir.Function("kernel", kernel.parameters, kernel.body))
+            case ir.Shuffle(variable, value, source):
+                self._typed([value], variable.type, "the value")
+                self._typed([source], INDEX, "the source")
+                self._introduce(variable, depth)
+            case ir.Fail(_, values):
+                self._operands(values)
 
     # --- Variables ---
 
@@ -195,7 +214,7 @@ class _Verifier:
             case ir.Alloc(shape):
                 self._indices(shape, wanted.ndim, "extents")
                 extents = [_constant(extent) for extent in shape]
-                _require(wanted.space != "private" or None not in extents, "a private shape varies")
+                _require(wanted.space == "global" or None not in extents, "a private shape varies")
                 _require_strides(wanted, (_product(extents[n + 1 :]) for n in range(wanted.ndim)))
             case ir.View(base, origin, shape, strides):
                 self._indices(origin, self._array(base).ndim, "indices in the origin")
@@ -251,8 +270,8 @@ class _Verifier:
 def _accepts(name: str, operands: list[ScalarType], result: ScalarType) -> bool:
     if ARITY.get(name) != len(operands):
         return False
-    if name in ("cast", "threads"):
-        return name == "cast" or result is INDEX
+    if name in ("cast", "threads", *KERNEL_VALUES):
+        return name == "cast" or result is (BOOL if name == "stopped" else INDEX)
     if name == "select":
         return operands == [BOOL, result, result]
     common = operands[0]

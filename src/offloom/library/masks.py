@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offloom.library.intrinsics import require
+from offloom.library.intrinsics import on_device, require
 
 
 def gather(a: Any, mask: Any) -> Any:
@@ -19,9 +19,12 @@ def _gather(a: Any, mask: Any, out: Any, count: int) -> int:
     for at in range(len(a)):
         if a.ndim > 1:
             count = _gather(a[at], mask[at], out, count)
-        else:
+        elif not on_device():
             out[count] = a[at]
             count += int(mask[at])
+        elif mask[at]:  # There each place must be written once, since the order is free.
+            out[count] = a[at]
+            count += 1
     return count
 
 

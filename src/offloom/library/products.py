@@ -6,10 +6,13 @@ import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import (
+    by_device_blas,
     by_numpy,
+    has_device_blas,
     into,
     is_exact,
     likely,
+    on_device,
     reduce,
     refuse,
     require,
@@ -20,6 +23,7 @@ from offloom.library.shapes import flat
 _MISMATCH = "shapes {} and {} are not aligned for a matrix product"
 _SMALL_PRODUCT = 16384
 """Multiplications that take less time than a call of BLAS."""
+_SMALL_ON_DEVICE = 2**21
 
 
 @implements(np.matmul)
@@ -39,6 +43,19 @@ def matmul(a: Any, b: Any, /) -> Any:
     if a.ndim == 1:
         return reduce(np.add, a[:, None] * b, -2, dtype)
     a, b, out = stored(a), stored(b), np.empty(shape, dtype)
+    if on_device():
+        if (
+            has_device_blas()
+            and inexact
+            and len(shape) == 2
+            and likely(a.size * b.shape[1] > _SMALL_ON_DEVICE)
+        ):
+            return by_device_blas(out, a.astype(dtype, copy=False), b.astype(dtype, copy=False))
+        stack = shape[:-2]
+        _multiply(
+            np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + b.shape[-2:]), out
+        )
+        return out
     if len(shape) > 2 or (inexact and not likely(a.size * b.shape[1] <= _SMALL_PRODUCT)):
         return into(out, np.matmul, a, b)
     for row in range(len(a)):
@@ -47,6 +64,18 @@ def matmul(a: Any, b: Any, /) -> Any:
             for column in range(b.shape[1]):
                 out[row, column] += a[row, inner] * b[inner, column]
     return out
+
+
+def _multiply(a: Any, b: Any, out: Any) -> None:
+    for row in range(len(out)):
+        if out.ndim > 2:
+            _multiply(a[row], b[row], out[row])
+        else:
+            for column in range(out.shape[1]):
+                total = out.dtype.type(0)
+                for inner in range(len(b)):
+                    total += a[row, inner].astype(out.dtype) * b[inner, column].astype(out.dtype)
+                out[row, column] = total
 
 
 @implements(np.dot)

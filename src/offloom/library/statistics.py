@@ -6,10 +6,13 @@ import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import (
+    add_in_any_order,
     axes_of,
     by_numpy,
+    is_exact,
     known,
     likely,
+    on_device,
     reduce,
     refuse,
     require,
@@ -189,9 +192,11 @@ def _scan_rows(ufunc: Any, rows: Any, out: Any) -> None:
         for at in range(len(rows)):
             _scan_rows(ufunc, rows[at], out[at])
     elif len(rows):
+        is_free = on_device() and ufunc is np.add and out.dtype.kind in "fc" and not is_exact()
+        step = add_in_any_order if is_free else ufunc
         out[0] = total = rows[0].astype(out.dtype)
         for at in range(1, len(rows)):
-            out[at] = total = ufunc(total, rows[at].astype(out.dtype))
+            out[at] = total = step(total, rows[at].astype(out.dtype))
 
 
 def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:

@@ -13,25 +13,16 @@ from offloom.ir.nodes import Assign, Body, Check, Expr, Function, If, Let, Op, S
 from offloom.ir.traverse import bodies, map_bodies, map_statements, rewrite_body, walk
 from offloom.ir.types import U64
 from offloom.plan.planner import Planner
+from offloom.transform.fused_sums import fuse_multiply_add
 from offloom.transform.versioning import unwrapped_index
-
-
-def fuse_multiply_add(value: Op) -> Expr:
-    if value.name in ("add", "sub") and value.type.is_float:
-        left, right = value.args
-        if isinstance(right, Op) and right.name == "mul":
-            factor = make.op("neg", right.args[0]) if value.name == "sub" else right.args[0]
-            return make.op("fma", factor, right.args[1], left)
-        if isinstance(left, Op) and left.name == "mul":
-            return make.op(
-                "fma", *left.args, make.op("neg", right) if value.name == "sub" else right
-            )
-    return value
 
 
 def lower_arithmetic(function: Function, planner: Planner) -> Function:
     contract = planner.options.fma and planner.cpu.has_fma
+    return replace(function, body=with_plain_arithmetic(_unlikely_wraps(function.body), contract))
 
+
+def with_plain_arithmetic(body: Body, contract: bool) -> Body:
     def rule(node: Any) -> Any:
         if type(node) is not Op:
             return node
@@ -44,7 +35,7 @@ def lower_arithmetic(function: Function, planner: Planner) -> Function:
             return make.op("shr", node.args[0], make.const(divisor.bit_length() - 1, node.type))
         return fuse_multiply_add(node) if contract else node
 
-    return replace(function, body=rewrite_body(_unlikely_wraps(_compensated(function.body)), rule))
+    return rewrite_body(_compensated(body), rule)
 
 
 def _term(stmt: Stmt) -> tuple[Any, Expr] | None:

@@ -20,6 +20,7 @@ from offloom.ir.nodes import (
     Body,
     Call,
     Check,
+    Enqueue,
     Function,
     Launch,
     Leave,
@@ -30,12 +31,14 @@ from offloom.ir.nodes import (
     Return,
     Source,
     Stmt,
+    Use,
 )
 from offloom.ir.traverse import (
     defined_in,
     is_stable,
     map_bodies,
     map_statements,
+    operands,
     substitute,
     used_in,
     variables,
@@ -50,11 +53,13 @@ _STACK_BUDGET = 32 * 1024
 
 
 def _escaping(body: Body) -> set[ArrayVar]:
-    """Arrays whose memory may outlive their scope, or be seen by Python."""
+    """Arrays whose memory may outlive their scope, or be seen by Python or a device."""
     leaving: list[Any] = []
     for stmt in walk(body):
         if isinstance(stmt, Call | Return | Check):
             leaving += stmt.values
+        elif isinstance(stmt, Use | Enqueue):
+            leaving += operands(stmt)
         leaving += (variable for variable, _ in bindings(stmt) if variable.mutable)
     return with_sources((v for v in leaving if isinstance(v, ArrayVar)), body)
 
@@ -77,7 +82,7 @@ def place_scratch_arrays(function: Function, planner: Planner) -> Function:
             ):
                 extents = [make.integer_of(extent) or _LARGEST_ON_STACK + 1 for extent in shape]
                 size = prod(extents) * array.type.element.bits // 8
-                if array.type.space == "host" and 0 < size <= min(_LARGEST_ON_STACK, room):
+                if array.type.space == "global" and 0 < size <= min(_LARGEST_ON_STACK, room):
                     on_stack[array] = ArrayVar(array.name, replace(array.type, space="private"))
                     room -= size
 
@@ -106,7 +111,7 @@ def _allocate_once(loop: Loop, escaping: set[ArrayVar]) -> Stmt:
             and isinstance(stmt.value, Alloc)
         ):
             fixed = is_stable(stmt.value) and inner.isdisjoint(variables(stmt.value))
-            own = stmt.variable not in escaping and stmt.variable.type.space == "host"
+            own = stmt.variable not in escaping and stmt.variable.type.space == "global"
             if fixed and own and not stmt.value.zeroed:
                 moved.append(stmt)
         elif not isinstance(stmt, Let | Poll | Loop) or any(
@@ -138,7 +143,7 @@ def insert_releases(function: Function, planner: Planner) -> Function:
             for stmt in body
             if not isinstance(stmt, Assign)
             for variable, _ in bindings(stmt)
-            if variable not in lender and variable.type.space == "host"
+            if variable not in lender and variable.type.space == "global"
         ]
         last: dict[Any, int] = {}
         for at, stmt in enumerate(body if owned else ()):

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
-from offloom.ir.nodes import Function, Let, Loop, Op, Poll, Repeat, Stmt, Var
-from offloom.ir.traverse import early_exit, has_loop, map_statements, nodes, variables, walk
+from offloom.ir.nodes import Function, Let, Loop, Poll, Repeat, Stmt, Var
+from offloom.ir.traverse import early_exit, has_loop, map_statements, walk
 from offloom.ir.types import INDEX, U64
+from offloom.plan.costs import SHORT_LOOP, is_bounded_by_memory
 from offloom.plan.planner import Planner
 from offloom.transform.unroll import is_short
 
 _STRIP_BITS = 20
-_SHORT = 256
 
 
 def insert_polls(function: Function, planner: Planner) -> Function:
@@ -22,9 +21,9 @@ def insert_polls(function: Function, planner: Planner) -> Function:
         if not isinstance(stmt, Loop | Repeat):
             return (stmt,)
         if isinstance(stmt, Loop) and not any(isinstance(s, Poll) for s in walk(stmt.body)):
-            if is_short(stmt, _SHORT) and not has_loop(stmt.body):
+            if is_short(stmt, SHORT_LOOP) and not has_loop(stmt.body):
                 return (stmt,)
-            if _is_bounded_by_memory(stmt):
+            if is_bounded_by_memory(stmt):
                 trips = make.op("max", make.sub(stmt.stop, stmt.start), make.ONE)
                 return Poll(trips, stmt.span), stmt
             if stmt.vector:
@@ -34,18 +33,6 @@ def insert_polls(function: Function, planner: Planner) -> Function:
         return (replace(stmt, body=(Poll(make.const(4), stmt.span), *stmt.body)),)
 
     return replace(function, body=map_statements(function.body, change))
-
-
-def _is_bounded_by_memory(loop: Loop) -> bool:
-    """Whether it walks through an array that really holds an element for each iteration."""
-    return any(
-        loop.index in variables(index)
-        and (access.array.type.dense or access.array.type.strides[axis])
-        and all(not isinstance(n, Op) or n.name in ("add", "sub", "mul") for n in nodes(index))
-        for access in accesses_in(loop.body)
-        for axis, index in enumerate(access.indices)
-        if all(isinstance(step, Loop) and is_short(step, _SHORT) for step in access.path)
-    )
 
 
 def _in_strips(loop: Loop) -> Iterable[Stmt]:

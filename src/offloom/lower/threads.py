@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from offloom.analysis.reductions import COMPANION, ORDERED, combine, identity, wins
+from offloom.analysis.reductions import COMPANION, combine, identity, merged
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import (
@@ -79,8 +79,6 @@ class _Split:
             for target, _ in loop.reductions
             if isinstance(target, Var)
         }
-        self.other = Var("part", INDEX)
-        self.merges: list[Stmt] = []
         self.part = Var("part", INDEX)
         self.parts = self._let(self.before, "parts", wanted)
 
@@ -106,16 +104,17 @@ class _Split:
         end = self._let(
             self.opening, "end", make.add(first, make.op("min", size, make.sub(stop, first)))
         )
-        # Companions come first, since they compare the extremes before those are combined.
-        for target, operator in sorted(loop.reductions, key=lambda r: r.operator != COMPANION):
+        for target, operator in loop.reductions:
             if isinstance(target, Var):
                 self._scalar(target, operator)
             else:
                 self._array(target, operator)
         own = substitute((replace(loop, start=first, stop=end),), self.own)
         launch = Launch(self.part, self.parts, (*self.opening, *own, *self.closing), span)
-        if self.merges:
-            self.after.append(Loop(self.other, ONE, self.parts, tuple(self.merges), span))
+        other = Var("part", INDEX)
+        theirs = {target: Load(partials, (other,)) for target, partials in self.partials.items()}
+        if merges := [Assign(*item, span) for item in merged(loop.reductions, theirs).items()]:
+            self.after.append(Loop(other, ONE, self.parts, tuple(merges), span))
         return [*self.before, launch, *self.after]
 
     def _scalar(self, target: Var, operator: str) -> None:
@@ -124,21 +123,12 @@ class _Split:
             Let(partials, Alloc((make.const(MOST_PARTS),), False, self.out_of_memory), span)
         )
         start: Expr = self._let(self.before, target.name, target)
-        theirs = Load(partials, (self.other,))
-        if operator == COMPANION:
-            best, name = next((t, name) for t, name in self.loop.reductions if name in ORDERED)
-            assert isinstance(best, Var)
-            merged = make.select(
-                wins(name, best, Load(self.partials[best], (self.other,))), theirs, target
-            )
-        else:
+        if operator != COMPANION:
             start = make.select(make.equal(self.part, ZERO), start, identity(operator, target.type))
-            merged = combine(operator, target, theirs)
         self.own[target] = total = Var(target.name, target.type, mutable=True)
         self.opening.append(Let(total, start, span))
         self.closing.append(Store(partials, (self.part,), total, span))
         self.after.append(Assign(target, Load(partials, (ZERO,)), span))
-        self.merges.append(Assign(target, merged, span))
 
     def _array(self, target: ArrayVar, operator: str) -> None:
         span, element, shape = self.span, target.type.element, make.shape_of(target)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from offloom.analysis.reductions import ORDERED, combine, identity, type_of
+from offloom.analysis.reductions import ORDERED, combine, identity, precise_sums, type_of
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
@@ -43,9 +43,9 @@ from offloom.ir.traverse import (
     walk,
 )
 from offloom.ir.types import F32, INDEX, ScalarType
-from offloom.lower.arithmetic import fuse_multiply_add
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
+from offloom.transform.fused_sums import fuse_sums
 
 _ROUNDS_PER_BLOCK = 32
 """How many terms a lane adds up before the lanes are combined. It bounds the rounding error."""
@@ -79,16 +79,7 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
 
 
 def with_fused_sums(stmt: Stmt, planner: Planner) -> Stmt:
-    """The terms of a reduction may be added by fused multiply-adds."""
-    if not (isinstance(stmt, Loop) and planner.cpu.has_fma) or planner.options.exact:
-        return stmt
-    sums = {target for target, operator in stmt.reductions if operator == "add"}
-
-    def rule(node: Any) -> Any:
-        is_update = type(node) is Op and not sums.isdisjoint(node.args)
-        return fuse_multiply_add(node) if is_update else node
-
-    return replace(stmt, body=rewrite_body(stmt.body, rule)) if sums else stmt
+    return fuse_sums(stmt) if planner.cpu.has_fma and not planner.options.exact else stmt
 
 
 def _keep_first_zero(loop: Loop, target: Var) -> tuple[Body, Loop, Body]:
@@ -187,13 +178,7 @@ class _Lanes:
         self.plain = plain.body
         (self.fused,) = bodies(with_fused_sums(plain, planner))
         self.targets = {t: operator for t, operator in loop.reductions if isinstance(t, Var)}
-        self.precise = {
-            stmt.variable
-            for stmt in walk(loop.body)
-            if isinstance(stmt, Assign)
-            and isinstance(stmt.value, Op)
-            and stmt.value.name == "accumulate"
-        }
+        self.precise = precise_sums(loop.body)
         bits = min(target.type.bits for target in self.targets if target.type.is_float)
         self.vector = planner.cpu.vector_bytes * 8 // bits
         self.light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY and len(self.targets) <= 2

@@ -33,12 +33,16 @@ from offloom.ir.traverse import (
     variables,
 )
 from offloom.ir.types import F64, INDEX
+from offloom.transform.unroll import is_short
 
 THREAD_WORK = 12_000
 """The least work that is worth sharing among threads."""
 
 STRIDED_ACCESS = 8
 """How much more an access costs when it does not walk along memory."""
+
+SHORT_LOOP = 256
+"""So many iterations need not look whether they should stop."""
 
 _UNKNOWN_TRIPS = 24
 _VECTOR_GAIN = 4
@@ -82,6 +86,23 @@ def access_cost(body: Body, index: Var) -> int:
 
 def walks_along(body: Body, index: Var) -> bool:
     return all(is_adjacent(access, index) is not False for access in accesses_in(body))
+
+
+def is_bounded_by_memory(loop: Loop) -> bool:
+    """Whether it walks through an array that really holds an element for each iteration."""
+    return any(
+        loop.index in variables(index)
+        and (access.array.type.dense or access.array.type.strides[axis])
+        and all(not isinstance(n, Op) or n.name in ("add", "sub", "mul") for n in nodes(index))
+        for access in accesses_in(loop.body)
+        for axis, index in enumerate(access.indices)
+        if all(isinstance(step, Loop) and is_short(step, SHORT_LOOP) for step in access.path)
+    )
+
+
+def walks_over_data(loop: Loop) -> bool:
+    """Tells a sum over rows from a time loop, whose inner loops are the ones to share."""
+    return any(loop.index in variables(*access.indices) for access in accesses_in(loop.body))
 
 
 class Work(NamedTuple):

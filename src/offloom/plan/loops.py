@@ -9,23 +9,26 @@ from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
-from offloom.analysis.parallelism import reductions_if_parallel
+from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
 from offloom.ir.nodes import (
     Block,
     Body,
     Check,
+    Enqueue,
     Function,
     Load,
     Loop,
     Repeat,
     Stmt,
     Store,
+    Use,
     Variable,
 )
 from offloom.ir.traverse import (
     allocations,
     assigned_in,
     bodies,
+    contains,
     defined_in,
     has_loop,
     map_bodies,
@@ -119,6 +122,8 @@ def hoist_checks(function: Function, planner: Planner) -> Function:
 def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loop:
     if loop.parallel and assigned_in(loop.body) <= defined_in(loop.body):
         return loop
+    if planner.gpu and contains(loop.body, Use | Enqueue):
+        return loop
     found = reductions_if_parallel(loop, facts, aliases, planner.options.exact)
     if not isinstance(found, Refusal):
         return replace(loop, parallel=True, reductions=found)
@@ -144,6 +149,9 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
         if not (
             isinstance(last, Loop) and isinstance(loop, Loop) and last.parallel and loop.parallel
         ):
+            return None
+        # A device runs such a loop with its inner loops outside.
+        if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
         feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
         # One temporary should be freed before the next is made.

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from offloom.ir.nodes import Loop
+from offloom.ir.nodes import Loop, Variable
 from offloom.support.boundary import Options
 from offloom.support.remarks import Remark, RemarkKind
 from offloom.support.span import Span
 from offloom.target.cpu import Cpu
+from offloom.target.gpu import Gpu
+
+_OPERATOR_NAMES = {"add": "sum", "mul": "product", "max": "maximum", "min": "minimum"}
+_OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum", "companion": "place of the extreme"}
 
 
 @dataclass
 class Planner:
     options: Options
     cpu: Cpu
+    gpu: Gpu | None = None
     remarks: list[Remark] = field(default_factory=list)
     obstacles: dict[Span, str] = field(default_factory=dict)
     """Why the loop at a place was last found not to be parallel."""
@@ -24,3 +29,7 @@ class Planner:
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
         self.remarks.append(Remark(span, kind, message))
+
+    def remark_on_reduction(self, span: Span, target: Variable, operator: str, how: str) -> None:
+        what = _OPERATOR_NAMES.get(operator, f"'{operator}'")
+        self.remark(span, "reduction", f"{what} into '{target.name}', by {how}")

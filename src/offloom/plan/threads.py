@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Const, Expr, Loop, Op
-from offloom.ir.traverse import has_loop, variables, walk
+from offloom.ir.traverse import has_loop, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.plan.planner import Planner
@@ -18,9 +17,6 @@ _PARTS_PER_THREAD = 12
 _COPY_COST = 4
 """Cycles to clear and add up one element of a private copy, with a margin."""
 
-_OPERATOR_NAMES = {"add": "sum", "mul": "product", "max": "maximum", "min": "minimum"}
-_OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum", "companion": "place of the extreme"}
-
 
 def parts_for(loop: Loop, planner: Planner) -> Expr | None:
     """How many parts to cut the loop into; None if it never runs on threads."""
@@ -30,7 +26,7 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
         planner.remark(loop.span, "serial", planner.obstacle_of(loop))
         return None
     copied = [target for target, _ in loop.reductions if isinstance(target, ArrayVar)]
-    if copied and has_loop(loop.body) and not _walks_over_data(loop):
+    if copied and has_loop(loop.body) and not costs.walks_over_data(loop):
         planner.remark(loop.span, "serial", "every iteration updates the same elements")
         return None
     cycles, even = costs.work_of(loop)
@@ -45,8 +41,7 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
     planner.remark(loop.span, "parallel", "runs on all threads when it is large enough")
     for target, operator in loop.reductions:
         how = "a private copy for each thread" if target in copied else "partial results"
-        what = _OPERATOR_NAMES.get(operator, f"'{operator}'")
-        planner.remark(loop.span, "reduction", f"{what} into '{target.name}', by {how}")
+        planner.remark_on_reduction(loop.span, target, operator, how)
 
     least: Expr = make.const(costs.THREAD_WORK, F64)
     for array in copied if costs.THREAD_WORK else ():
@@ -86,8 +81,3 @@ def second_level(loop: Loop) -> Loop | None:
         return None
     cycles, _ = costs.work_of(inner)
     return None if inner.reductions or isinstance(cycles, Const) else inner
-
-
-def _walks_over_data(loop: Loop) -> bool:
-    """Tells a sum over rows from a time loop, whose inner loops are the ones to share."""
-    return any(loop.index in variables(*access.indices) for access in accesses_in(loop.body))

@@ -9,7 +9,7 @@ from offloom.analysis.accesses import accesses_in, contents_used
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import map_loops
 from offloom.analysis.facts import Facts
-from offloom.analysis.parallelism import reads_only_ahead
+from offloom.analysis.parallelism import reads_only_ahead, reduces_arrays
 from offloom.analysis.reductions import COMPANION, ORDERED
 from offloom.ir.nodes import (
     ArrayVar,
@@ -109,7 +109,7 @@ def _has_companions(loop: Loop) -> bool:
 
 
 def _obstacle(loop: Loop, cpu: Cpu) -> str | None:
-    if any(isinstance(target, ArrayVar) for target, _ in loop.reductions):
+    if reduces_arrays(loop):
         return "several lanes might update one element"
     if _has_companions(loop):
         return "it must find the first place where the extreme is"

@@ -14,6 +14,9 @@ RemarkKind: TypeAlias = Literal[
     "scalar",
     "fused",
     "interchanged",
+    "staged",
+    "host",
+    "transfer",
     "library",
     "check",
 ]

@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+WARP = 32
+"""The lanes that run an instruction together."""
+
 
 class Gpu(NamedTuple):
     dialect: Literal["cuda", "opencl"]

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from offloom.analysis.facts import Facts
+from offloom.analysis.parallelism import reduces_arrays
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Extent, Load, Loop, Var
+from offloom.ir.nodes import Extent, Load, Loop, Var
 from offloom.ir.traverse import rewrite_body, used_in
 from offloom.ir.types import INDEX
 from offloom.transform.interchange import inner_loop
@@ -21,7 +22,7 @@ def flatten(outer: Loop, facts: Facts) -> Loop | None:
         or outer.reductions != inner.reductions
     ):
         return None
-    if any(isinstance(target, ArrayVar) for target, _ in outer.reductions):
+    if reduces_arrays(outer):
         return None
     if not outer.start == inner.start == make.ZERO:
         return None

@@ -19,6 +19,7 @@ from offloom.ir.nodes import (
     Return,
     Stmt,
     Store,
+    Use,
     Var,
 )
 from offloom.ir.traverse import early_exit, is_stable, substitute, variables, walk
@@ -33,7 +34,7 @@ def promote(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
 
     def shows_array(stmt: Stmt) -> bool:
         shown = stmt.values if isinstance(stmt, Check | Return) else ()
-        return isinstance(stmt, Call) or any(isinstance(value, ArrayVar) for value in shown)
+        return isinstance(stmt, Call | Use) or any(isinstance(value, ArrayVar) for value in shown)
 
     stores = [
         s

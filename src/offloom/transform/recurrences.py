@@ -11,22 +11,22 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.ir import make
-from offloom.ir.nodes import Assign, Body, Call, If, Let, Load, Loop, Stmt, Store, Var
+from offloom.ir.nodes import Assign, Body, Call, If, Let, Load, Loop, Stmt, Store, Use, Var
 from offloom.ir.traverse import (
+    contains,
     early_exit,
     is_stable,
     replacing,
     rewrite,
     substitute,
     variables,
-    walk,
 )
 from offloom.transform.invariants import exists, unless_empty
 
 
 def forward_stores(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
     """For an innermost loop that is not parallel."""
-    if early_exit(loop.body) or any(isinstance(stmt, Call) for stmt in walk(loop.body)):
+    if early_exit(loop.body) or contains(loop.body, Call | Use):
         return (loop,)
     dependences = Dependences(loop, facts, aliases)
     writes = [access for access in dependences.accesses if access.writes]

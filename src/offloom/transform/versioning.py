@@ -25,6 +25,7 @@ from offloom.ir.traverse import (
     variables,
     walk,
 )
+from offloom.support.boundary import LARGEST_EXTENT
 
 
 def unwrapped_index(stmt: Stmt) -> tuple[Expr, Expr] | None:
@@ -52,7 +53,9 @@ def version(loop: Loop, facts: Facts) -> If | None:
         symbols = [facts.symbols.table[rank] for rank in poly.unknowns(claim)]
         if any(symbol.loads or not varying.isdisjoint(symbol.variables) for symbol in symbols):
             return None
-        return None if facts.as_condition(claim) is None else [claim]
+        # A claim that rests on the range of a counter's type would never be true.
+        hopeless = claim.get((), 0) < -LARGEST_EXTENT
+        return None if hopeless or facts.as_condition(claim) is None else [claim]
 
     def can_assume(condition: Expr) -> bool:
         # Of a loaded number only its type's range is known, and a test of that would always fail.

@@ -36,14 +36,19 @@ from offloom.support.boundary import Apply, ArrayKind, Constant, NumberKind, Rea
 
 
 class Boxes:
-    """Collects the IR values that templates consume."""
+    """Collects the IR values that templates consume. See `boundary.Array` for `resident`."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, resident: bool = False) -> None:
         self.ctx = ctx
+        self.resident = resident
         self.values: list[Operand] = []
 
     def all(self, values: Sequence[Value]) -> tuple[Template, ...]:
         return tuple(map(self.box, values))
+
+    def _array(self, array: Array, resident: bool) -> Template:
+        self.values.append(arrays.descriptor(self.ctx, array))
+        return boundary.Array(array.dtype, len(array.shape), array.writeable, resident)
 
     def box(self, value: Value) -> Template:
         ctx = self.ctx
@@ -52,9 +57,7 @@ class Boxes:
                 self.values += value.parts
                 return boundary.Number(value.kind)
             case Array() | Lazy():
-                array = arrays.stored(ctx, value)
-                self.values.append(arrays.descriptor(ctx, array))
-                return boundary.Array(array.dtype, len(array.shape), array.writeable)
+                return self._array(arrays.stored(ctx, value), self.resident)
             case Static(obj, None) if not isinstance(obj, ModuleType):
                 return Constant(obj)
             case (
@@ -75,7 +78,7 @@ class Boxes:
                 return Apply(self.box(cls), self.all(items))
             case List(kinds, columns):
                 shape = (lists.length(ctx, value), *columns[0].shape[1:])
-                boxed = self.all([replace(column, shape=shape) for column in columns])
+                boxed = [self._array(replace(column, shape=shape), False) for column in columns]
                 return Apply(Constant(objects.list_from_columns), (Constant(kinds), *boxed))
             case Range(items) | Slice(items):
                 return Apply(
@@ -102,10 +105,10 @@ def call_python(
     call: Deferred,
     results: Sequence[NumberKind | ArrayKind] = (),
     writes: Sequence[Array] = (),
-    effect: Literal["pure", "view", "output"] = "pure",
+    effect: Literal["pure", "view", "output", "device"] = "pure",
 ) -> list[Value]:
     """Has Python make the call now. Its results must be of these kinds."""
-    boxes = Boxes(ctx)
+    boxes = Boxes(ctx, resident=effect == "device")
     template = boxes.box(call)
     introduced: list[Variable] = []
     values: list[Value] = []

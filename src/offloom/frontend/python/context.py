@@ -18,6 +18,7 @@ from offloom.ir.nodes import ArrayVar, Check, Expr, Operand, Return
 from offloom.support import boundary
 from offloom.support.boundary import Apply, Constant, Number, Options, Outcome, Template
 from offloom.support.diagnostics import CompileError
+from offloom.target.gpu import Gpu
 
 if TYPE_CHECKING:
     from offloom.frontend.python.flow import Carried
@@ -67,9 +68,12 @@ class Context(Builder):
     frame: Frame
     inputs: Inputs
 
-    def __init__(self, oracle: Oracle, options: Options, memory: Memory, caller: Caller) -> None:
+    def __init__(
+        self, oracle: Oracle, options: Options, memory: Memory, caller: Caller, gpu: Gpu | None
+    ) -> None:
         super().__init__(oracle)
         self.options = options
+        self.gpu = gpu
         self.memory = memory
         self.target_name = "array"
         """A name for the arrays that the current statement makes."""

@@ -49,7 +49,7 @@ def _end(ctx: Context, action: str, value: Value) -> NoReturn:
                 (Static(operator.setitem), original, Static(slice(None)), replace(items, site=None))
             )
         )
-    boxes = Boxes(ctx)
+    boxes = Boxes(ctx, resident=action == "return" and bool(inputs.resident()))
     template = boxes.box(
         Deferred((Static(objects.after_changes), value, *changes)) if changes else value
     )

@@ -134,6 +134,12 @@ class Inputs:
                 found.add(frozenset({array}))
         return found
 
+    def resident(self) -> frozenset[ArrayVar]:
+        kinds = {array: self.steps[register].kind for array, register in self.arrays.items()}
+        return frozenset(
+            a for a, kind in kinds.items() if isinstance(kind, ArrayKind) and kind.device
+        )
+
     def confine_to_degenerate_arrays(self) -> None:
         """Code for a nearly empty array has needless clamps, so it must decline real data."""
         for array, register in self.arrays.items() if self._ctx.oracle.was_refused else ():

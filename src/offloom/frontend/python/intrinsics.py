@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from offloom.frontend.python import boxing, numbers
+from offloom.frontend.python import arrays, boxing, numbers
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import as_dtype, as_extents
 from offloom.frontend.python.handlers import handles
@@ -16,8 +16,12 @@ from offloom.frontend.python.values import (
     Value,
     boolean,
     integer,
+    is_complex,
 )
+from offloom.ir import make
+from offloom.ir.make import ONE
 from offloom.library import intrinsics
+from offloom.support import objects
 
 
 @handles(intrinsics.by_numpy)
@@ -30,6 +34,36 @@ def _by_numpy(ctx: Context, dtype: Value, shape: Value, *call: Value, **options:
 def _into(ctx: Context, out: Array, *call: Value) -> Value:
     boxing.call_python(ctx, Deferred((*call, out), ("out",)), writes=[out])
     return out
+
+
+@handles(intrinsics.by_device_blas)
+def _by_device_blas(ctx: Context, out: Array, *factors: Array) -> Value:
+    def has_whole_lines(matrix: Array) -> bool:
+        steps = [step for _, step in matrix.axes]
+        last = matrix.base.type.ndim - 1 - is_complex(matrix.dtype)
+        axes = {axis for axis, _ in matrix.axes} - {None}
+        return matrix.base.type.dense and steps == [ONE, ONE] and last in axes and len(axes) == 2
+
+    a, b = (f if has_whole_lines(f) else arrays.copy(ctx, f) for f in factors)
+    call = Deferred((Static(objects.multiply_on_device), a, b, out), ("out",))
+    boxing.call_python(ctx, call, writes=[out], effect="device")
+    return out
+
+
+@handles(intrinsics.add_in_any_order)
+def _add_in_any_order(ctx: Context, total: Scalar, term: Scalar) -> Value:
+    parts = (make.op("accumulate", *pair) for pair in zip(total.parts, term.parts, strict=True))
+    return numbers.frozen(ctx, Scalar(total.kind, tuple(parts)))
+
+
+@handles(intrinsics.on_device)
+def _on_device(ctx: Context) -> Value:
+    return boolean(ctx.gpu is not None)
+
+
+@handles(intrinsics.has_device_blas)
+def _has_device_blas(ctx: Context) -> Value:
+    return boolean(ctx.gpu is not None and ctx.gpu.has_blas)
 
 
 @handles(intrinsics.require)

@@ -30,6 +30,7 @@ from offloom.ir.builder import Oracle
 from offloom.ir.nodes import ArrayVar, Function
 from offloom.support.boundary import ListKind, Options, Outcome, SequenceKind, Speculation, Step
 from offloom.support.objects import require_distinct
+from offloom.target.gpu import Gpu
 
 
 class Translation(NamedTuple):
@@ -46,11 +47,12 @@ def translate(
     options: Options,
     speculation: Speculation,
     new_oracle: Callable[[], Oracle],
+    gpu: Gpu | None = None,
 ) -> Translation:
     """`arguments` are the values of the parameters, in the order of `co_varnames`."""
     memory = Memory()
     while True:
-        ctx = Context(new_oracle(), options, memory, calls.call)
+        ctx = Context(new_oracle(), options, memory, calls.call, gpu)
         ctx.inputs = inputs = Inputs(ctx, function, arguments, speculation)
         with suppress(Restart):
             with suppress(Unreachable):
@@ -61,8 +63,9 @@ def translate(
         _require_distinct_objects(ctx)
     inputs.confine_to_degenerate_arrays()
     guards, overlaps = tuple(ctx.oracle.guards), frozenset(inputs.overlapping())
+    body = (*inputs.prologue, *ctx.body)
     result = Function(
-        function.__name__, tuple(inputs.parameters), (*inputs.prologue, *ctx.body), guards, overlaps
+        function.__name__, tuple(inputs.parameters), body, guards, overlaps, inputs.resident()
     )
     return Translation(result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays)
 

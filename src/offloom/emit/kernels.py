@@ -1,0 +1,302 @@
+"""Print lowered kernels as one module of CUDA or OpenCL C, as `runtime/offloom.h` describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from offloom.emit import wide
+from offloom.emit.dialect import CUDA, OPENCL, Dialect
+from offloom.emit.printer import Field, Printer, Unit
+from offloom.ir import make
+from offloom.ir.nodes import (
+    ArrayVar,
+    Atomic,
+    Barrier,
+    Const,
+    Expr,
+    Fail,
+    Kernel,
+    Loop,
+    Op,
+    Shuffle,
+    Stmt,
+    Variable,
+)
+from offloom.ir.operations import ROUNDED_FUNCTIONS
+from offloom.ir.traverse import has_loop
+from offloom.ir.types import BOOL, F32, F64, OFFSET, U8, WIDE, ScalarType, Space
+from offloom.target.gpu import Gpu
+
+_PRELUDE = """\
+typedef long ol_index;
+#ifdef WIDE
+typedef long ol_offset;
+typedef unsigned long ol_unsigned;
+#else
+typedef int ol_offset;
+typedef unsigned ol_unsigned;
+#endif"""
+
+_TRUNCATE = "({value} >= -{limit} && {value} < {limit} ? ({type}){value} : ({type})-{limit})"
+"""What does not fit becomes the lowest number, as on x86-64. Devices would saturate."""
+
+
+class _Table(NamedTuple):
+    """What only kernels need of a dialect."""
+
+    dialect: Dialect
+    prelude: str
+    heading: str
+    spaces: Mapping[Space, str]
+    """Qualifiers of pointers."""
+    local: str
+    """The qualifier of an array in local memory."""
+    restrict: str
+    values: Mapping[str, str]
+    barrier: str
+    word: Mapping[int, str]
+    """The types, by their bits, on which `compare_and_swap` works."""
+    compare_and_swap: Mapping[int, str]
+    as_bits: Mapping[ScalarType, str]
+    from_bits: Mapping[ScalarType, str]
+    atomics: Mapping[tuple[str, ScalarType], str]
+    """What the device does in one instruction, to the element `*p` with the value `b`."""
+    in_double: frozenset[str]
+    """Functions whose float32 form may be more than 4 ULP off."""
+
+
+_I32, _U32, _I64, _U64 = ScalarType.I32, ScalarType.U32, ScalarType.I64, ScalarType.U64
+_INTEGER_ATOMICS = ("add", "min", "max", "and", "or", "xor")
+_LONG = "unsigned long long"
+
+_CUDA = _Table(
+    CUDA,
+    prelude="",
+    heading='extern "C" __global__ void __launch_bounds__({lanes})',
+    spaces={"global": "", "local": "", "private": ""},
+    local="__shared__ ",
+    restrict="__restrict__",
+    values={
+        "group": "(first_group + blockIdx.x)",
+        "lane": "(ol_index)threadIdx.x",
+        "lanes": "(ol_index)blockDim.x",
+        "row": "(ol_index)threadIdx.y",
+        "rows": "(ol_index)blockDim.y",
+    },
+    barrier="__syncthreads();",
+    word={32: "unsigned", 64: _LONG},
+    compare_and_swap={32: "atomicCAS", 64: "atomicCAS"},
+    as_bits={F32: "__float_as_uint", F64: "__double_as_longlong"},
+    from_bits={F32: "__uint_as_float", F64: "__longlong_as_double"},
+    atomics={
+        (name, type): f"atomic{name.title()}(({word} *)p, ({word})b); return;"
+        for name in _INTEGER_ATOMICS
+        for type, word in {
+            _I32: "int",
+            _U32: "unsigned",
+            _I64: "long long" if name in ("min", "max") else _LONG,
+            _U64: _LONG,
+        }.items()
+    }
+    | {
+        ("add", F64): "atomicAdd(p, b); return;",
+        # The instruction flushes subnormals, which cannot matter beside a term of this size.
+        ("add", F32): "if (!(fabsf(b) < 0x1p-100f)) { atomicAdd(p, b); return; }",
+    },
+    in_double=frozenset({"tgamma", "lgamma"}),
+)
+_OPENCL = _Table(
+    OPENCL,
+    prelude="#pragma OPENCL FP_CONTRACT OFF\n"
+    + "".join(
+        f"#ifdef {name}\n#pragma OPENCL EXTENSION {name} : enable\n#endif\n"
+        for name in ("cl_khr_fp64", "cl_khr_int64_base_atomics")
+    ),
+    heading="__kernel void",
+    spaces={"global": "__global ", "local": "__local ", "private": ""},
+    local="__local ",
+    restrict="restrict",
+    values={
+        "group": "(first_group + (ol_index)get_group_id(0))",
+        "lane": "(ol_index)get_local_id(0)",
+        "lanes": "(ol_index)get_local_size(0)",
+        "row": "(ol_index)get_local_id(1)",
+        "rows": "(ol_index)get_local_size(1)",
+    },
+    barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    word={32: "unsigned", 64: "unsigned long"},
+    compare_and_swap={32: "atomic_cmpxchg", 64: "atom_cmpxchg"},
+    as_bits={F32: "as_uint", F64: "as_ulong"},
+    from_bits={F32: "as_float", F64: "as_double"},
+    atomics={
+        (name, type): f"atomic_{name}(p, b); return;"
+        for name in _INTEGER_ATOMICS
+        for type in (_I32, _U32)
+    }
+    | {("add", type): "atom_add(p, b); return;" for type in (_I64, _U64)},
+    in_double=frozenset(
+        ("tgamma", "lgamma", "erf", "erfc", "pow", "tan", "tanh", "atan", "atanh", "atan2")
+    ),
+)
+
+
+class Wanted(NamedTuple):
+    """One argument of a kernel."""
+
+    parameter: Variable
+    size: int | None = None
+    """Which of an array's extents and strides, if not the array itself."""
+
+
+class Module(Printer):
+    address_type = OFFSET
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu, self.table = gpu, _CUDA if gpu.dialect == "cuda" else _OPENCL
+        super().__init__(self.table.dialect)
+        self.kernels: list[str] = []
+        self.lanes: list[int] = []
+        self._added: dict[Kernel, tuple[int, list[Wanted]]] = {}
+
+    def source(self) -> str:
+        if not self.kernels:
+            return ""
+        parts = (self.table.prelude + _PRELUDE, "\n".join(self.definitions.values()), *self.kernels)
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def add(self, kernel: Kernel) -> tuple[int, list[Wanted]]:
+        """Its number and its arguments, which are only those that it uses."""
+        if kernel not in self._added:
+            self._added[kernel] = len(self.kernels), self._print(kernel)
+        return self._added[kernel]
+
+    def _print(self, kernel: Kernel) -> list[Wanted]:
+        self.unit, self.names = Unit(), {}
+        self.body(kernel.body)
+        used, memory = self.unit.captured, self.table.spaces["global"]
+        declared = [f"{memory}long *status", "long first_group"]
+        wanted, opening = [], []
+        for parameter in kernel.parameters:
+            if not isinstance(parameter, ArrayVar):
+                if (name := self.scalar(parameter).name) in used:
+                    declared.append(f"{self.dialect.stored(parameter.type)} {name}")
+                    wanted.append(Wanted(parameter))
+                continue
+            name, type = self.data(parameter)
+            if name in used:
+                restrict = f"{self.table.restrict} " * (parameter in kernel.unaliased)
+                declared += [f"{type}{restrict}{name}_base", f"long {name}_offset"]
+                start = f"({memory}char *){name}_base + {name}_offset"
+                opening.append(f"    {type}{name} = ({type})({start});")
+                wanted.append(Wanted(parameter))
+            for at, (name, _) in enumerate(self.sizes(parameter)):
+                if name in used:
+                    declared.append(f"long {name}")
+                    wanted.append(Wanted(parameter, at))
+        heading = self.table.heading.format(lanes=kernel.most_lanes)
+        signature = f"kernel_{len(self.kernels)}({', '.join(declared)})"
+        lines = [f"/* line {kernel.span.line} */", heading, signature, "{", *opening]
+        self.kernels.append("\n".join([*lines, *self.unit.lines, "}"]))
+        self.lanes.append(kernel.most_lanes)
+        return wanted
+
+    def data(self, array: ArrayVar) -> Field:
+        name, type = super().data(array)
+        return Field(name, self.table.spaces[array.type.space] + type)
+
+    # --- Expressions ---
+
+    def literal(self, constant: Const) -> str:
+        if constant.type is WIDE:
+            return wide.call(*wide.literal(int(constant.value)), self.dialect, self.definitions)
+        return super().literal(constant)
+
+    def operation(self, op: Op, args: list[str]) -> str:
+        if op.name == "stopped":
+            return f"(*(volatile {self.table.spaces['global']}int *)status != 0)"
+        if not args:
+            return f"({self.table.values[op.name]})"
+        type, listed = op.args[-1].type, ", ".join(args)
+        if WIDE in (type, op.type):
+            return wide.operation(op, args, self.dialect, self.definitions)
+        if op.name == "cast" and type.is_float and op.type.is_integer:
+            return f"{self.define(*self.dialect.truncation(type, op.type, _TRUNCATE))}({listed})"
+        if op.name not in ROUNDED_FUNCTIONS and not (op.name == "pow" and type.is_float):
+            return super().operation(op, args)
+        if type is F32 and op.name in self.table.in_double and self.gpu.has_float64:
+            return f"((float){op.name}({', '.join(f'(double){arg}' for arg in args)}))"
+        return f"{self.dialect.call(op.name, type)}({listed})"
+
+    # --- Statements ---
+
+    def statement(self, stmt: Stmt) -> None:
+        match stmt:
+            case Barrier():
+                self.line(self.table.barrier)
+            case Shuffle(variable, value, source):
+                sent = f"{'(int)' * (value.type.bits < 32)}{self.expr(value)}"
+                lane = self.expr(make.cast(source, _I32))
+                self.declare(*self.scalar(variable), f"__shfl_sync(0xffffffffu, {sent}, {lane})")
+            case Atomic(operator, array, indices, value):
+                name = self.atomic(operator, array.type.element, array.type.space)
+                self.line(f"{name}(&{self.element(array, indices)}, {self.expr(value)});")
+            case Fail():
+                self.fail(stmt)
+            case _:
+                super().statement(stmt)
+
+    def loop(self, loop: Loop) -> None:
+        """By now, `vector` marks a loop whose loads should be in flight together."""
+        pragma = ""
+        if loop.vector and isinstance(loop.stop, Const):
+            pragma = "unroll"
+        elif loop.vector and not has_loop(loop.body) and not self.gpu.emulated:
+            pragma = "unroll 4"
+        with self.braces(self.heading(loop, pragma)):
+            self.body(loop.body)
+
+    def array_of(self, array: ArrayVar) -> str:
+        qualifier = self.table.local if array.type.space == "local" else ""
+        return qualifier + self.dialect.stored(array.type.element)
+
+    def fail(self, fail: Fail) -> None:
+        word = f"({self.table.spaces['global']}unsigned *)status"
+        with self.braces(f"if ({self.table.compare_and_swap[32]}({word}, 0u, 1u) == 0)"):
+            self.line(f"status[1] = {fail.outcome};")
+            for at, value in enumerate(fail.values, 2):
+                assert not isinstance(value, ArrayVar)
+                self.line(f"status[{at}] = {self.as_word(value)};")
+
+    def as_word(self, value: Expr) -> str:
+        if value.type.is_float:
+            return f"{self.table.as_bits[F64]}({self.expr(make.cast(value, F64))})"
+        return self.expr(value)
+
+    def atomic(self, operator: str, element: ScalarType, space: Space) -> str:
+        """The name of a function that tries one instruction, and else swaps until it succeeds."""
+        table, type = self.table, U8 if element is BOOL else element
+        name = f"atomic_{operator}_{type.label}_{space}"
+        if name in self.definitions:
+            return name
+        memory, bits = table.spaces[space], max(type.bits, 32)
+        word, stored = table.word[bits], self.dialect.stored(type)
+        body = table.atomics.get((operator, _I64 if type.label == "index" else type), "")
+        if not body.endswith("return;"):
+            new = self.operation(Op(operator, (make.const(0, type),) * 2, type), ["a", "b"])
+            if type.is_float:
+                old, new = f"{table.from_bits[type]}(old)", f"{table.as_bits[type]}({new})"
+            elif type.bits < 32:
+                mask = f"{2**type.bits - 1}u"
+                body = "int shift = (size_t)p % 4 * 8; p -= shift / 8 / sizeof b;"
+                old, new = "old >> shift", f"(old & ~({mask} << shift)) | ({new} & {mask}) << shift"
+            else:
+                old = "old"
+            # A first guess of zero spares a plain read, which would race with other updates.
+            swap = f"{table.compare_and_swap[bits]}(({memory}{word} *)p, old, ({word})({new}))"
+            body += (
+                f" for ({word} old = 0, seen;; old = seen) {{ {stored} a = {old}; "
+                f"if ((seen = {swap}) == old) return; }}"
+            )
+        heading = f"{self.dialect.inline} void {name}({memory}{stored} *p, {stored} b)"
+        return self.define(name, f"{heading} {{ {body.strip()} }}")

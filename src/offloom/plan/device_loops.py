@@ -1,0 +1,75 @@
+"""Restructure loops for a device, which wants its parallel loops outside and perfectly nested."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from offloom.analysis.aliasing import Aliases
+from offloom.analysis.context import descend, map_loops
+from offloom.analysis.facts import Facts
+from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
+from offloom.analysis.scans import running_totals
+from offloom.ir.nodes import Function, If, Loop, Stmt
+from offloom.ir.traverse import has_loop, map_bodies, map_statements
+from offloom.plan.planner import Planner
+from offloom.support.remarks import Refusal
+from offloom.transform.distribute import distribute, unswitch
+from offloom.transform.interchange import inner_loop, interchange
+from offloom.transform.updates import with_plain_updates
+
+
+def _is_map(stmt: Stmt) -> bool:
+    return isinstance(stmt, Loop) and stmt.parallel and not stmt.reductions
+
+
+def bring_parallel_loops_out(function: Function, planner: Planner) -> Function:
+    """Each lane then runs the ordered loop for itself, instead of there being a launch per step."""
+    facts, aliases, exact = Facts.at_entry(function), Aliases(function), planner.options.exact
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        inner = inner_loop(loop)
+        if (loop.parallel and not reduces_arrays(loop)) or inner is None or not _is_map(inner):
+            return (loop,)
+        swapped = interchange(loop, facts, aliases, exact)
+        if (
+            isinstance(swapped, Refusal)
+            or reductions_if_parallel(swapped, facts, aliases, exact) != ()
+        ):
+            return (loop,)
+        if inner.span.line != loop.span.line:
+            message = f"runs inside the loop of line {inner.span.line}, which is parallel"
+            planner.remark(loop.span, "interchanged", message)
+        swapped = replace(swapped, parallel=True)
+        return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
+
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def perfect_nests(function: Function, planner: Planner) -> Function:
+    def stands_alone(stmt: Stmt) -> bool:
+        return _is_map(stmt) or (isinstance(stmt, If) and any(map(stands_alone, stmt.then)))
+
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if not (isinstance(stmt, Loop) and stmt.parallel and has_loop(stmt.body)):
+            return (stmt,)
+        pieces = distribute(stmt, stands_alone) if _is_map(stmt) else [stmt]
+        return [unswitch(piece) or piece for piece in pieces]
+
+    return replace(function, body=map_statements(function.body, change))
+
+
+def find_scans(function: Function, planner: Planner) -> Function:
+    def plain(stmt: Stmt) -> Iterable[Stmt]:
+        is_serial = isinstance(stmt, Loop) and not stmt.parallel
+        return (map_bodies(stmt, with_plain_updates) if is_serial else stmt,)
+
+    function = replace(function, body=map_statements(function.body, plain))
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        return (
+            loop if loop.parallel else replace(loop, scans=running_totals(loop, facts, aliases)),
+        )
+
+    return replace(function, body=map_loops(function.body, facts, change))

@@ -1,0 +1,75 @@
+"""When sequential work is better done on the host, and when on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from offloom.analysis.accesses import accesses_in
+from offloom.ir import make
+from offloom.ir.nodes import Alloc, Const, Expr, Let, Loop, Repeat, Stmt, Use, Var, Variable
+from offloom.ir.traverse import assigned_in, is_stable, variables, walk
+from offloom.ir.types import F64, INDEX
+from offloom.plan import costs
+
+_LANE_SLOWNESS = 40
+"""How much longer one lane of a device takes than a core of the host."""
+_ROUND_TRIP = 40_000
+"""In the host's cycles: waiting for the device, and a small transfer each way."""
+_CYCLES_PER_BYTE = 0.5
+
+_TINY_STEP = 3000
+"""The host's cycles for an iteration that it finishes sooner than it could launch anything."""
+_MANY_STEPS = 1024
+
+
+def _number(value: float) -> Expr:
+    return make.const(value, F64)
+
+
+def _cycles(body: Sequence[Stmt]) -> Expr:
+    once = Loop(Var("once", INDEX), make.ZERO, make.ONE, tuple(body), body[0].span)
+    return costs.work_of(once).cycles
+
+
+def is_cheaper_in_a_lane(stmt: Stmt, moved: Sequence[Use]) -> Expr:
+    """Than on the host, with these sections moved there and back."""
+    saved = _number(_ROUND_TRIP / _LANE_SLOWNESS)
+    cycles = _cycles([stmt])
+    if isinstance(cycles, Const) and cycles.value <= _ROUND_TRIP / _LANE_SLOWNESS:
+        return make.TRUE
+    for use in moved:
+        lengths = (make.cast(make.trips(a, make.add(b, make.ONE)), F64) for a, b in use.section)
+        each = _number(use.array.type.element.bits / 8 * _CYCLES_PER_BYTE / _LANE_SLOWNESS)
+        saved = make.add(saved, reduce(make.mul, lengths, each))
+    return make.at_most(cycles, saved)
+
+
+def has_tiny_launches(loop: Loop | Repeat, is_nest: Callable[[Stmt], bool]) -> Expr:
+    """Whether the loop would start very many kernels with next to nothing to do.
+
+    Never for a time loop, since a small problem is how people try out a large one.
+    """
+    varying: set[Variable] = {loop.index} if isinstance(loop, Loop) else set()
+    varying |= {variable for variable in assigned_in(loop.body) if isinstance(variable, Var)}
+    for stmt in walk(loop.body):
+        if isinstance(stmt, Let) and stmt.value is not None and not isinstance(stmt.value, Alloc):
+            is_number = isinstance(stmt.variable, Var)
+            if is_number and (
+                not is_stable(stmt.value) or varying.intersection(variables(stmt.value))
+            ):
+                varying.add(stmt.variable)
+
+    def moves_on(nest: Loop) -> bool:
+        places = (index for access in accesses_in(nest.body) for index in access.indices)
+        return not varying.isdisjoint(variables(nest.start, nest.stop, *places))
+
+    nests = [stmt for stmt in walk(loop.body) if isinstance(stmt, Loop) and is_nest(stmt)]
+    is_refused = isinstance(loop, Loop) and is_nest(loop)
+    if not is_refused and not (nests and all(map(moves_on, nests))):
+        return make.FALSE
+    if isinstance(loop, Repeat):
+        return make.less(_cycles(loop.body), _number(_TINY_STEP))
+    trips = make.trips(loop.start, loop.stop)
+    least = make.mul(make.cast(trips, F64), _number(_TINY_STEP))
+    return make.all_of(make.less(make.const(_MANY_STEPS), trips), make.less(_cycles([loop]), least))
