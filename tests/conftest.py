@@ -6,27 +6,60 @@ import tempfile
 
 import pytest
 
+from tests import targets
 from tests.comparison import Agreement
 
-DEVICES = ["cpu"]
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        help=f"run every test that takes a device on these, among {','.join(targets.NAMES)}",
+    )
 
 
 def pytest_configure(config):
     """Keep the run apart from the user's cache and settings. Workers inherit the environment."""
+    config.addinivalue_line("markers", "device: takes the `device` or the `accelerator` fixture")
+    chosen = config.getoption("devices")
+    if unknown := set(chosen.split(",") if chosen else ()) - set(targets.NAMES):
+        raise pytest.UsageError(f"--devices: there is no {min(unknown)!r}")
+    if chosen and {"cuda", targets.DOUBLE} <= set(chosen.split(",")):
+        raise pytest.UsageError("--devices: one process cannot load both CUDA drivers")
+    if not chosen or targets.DOUBLE in chosen:
+        targets.install_double()
     if hasattr(config, "workerinput"):
         return
     cache = tempfile.TemporaryDirectory(prefix="offloom-tests-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("OFFLOOM_CACHE_DIR", cache.name)
+    environment.setenv("POCL_CACHE_DIR", os.path.join(cache.name, "pocl"))
     environment.delenv("OFFLOOM_DEVICE", raising=False)
     environment.delenv("OFFLOOM_DISABLE", raising=False)
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(environment.undo)
 
 
-@pytest.fixture(params=DEVICES)
+def pytest_generate_tests(metafunc):
+    chosen = metafunc.config.getoption("devices")
+    folder = metafunc.definition.path.parent.name
+    names = chosen.split(",") if chosen else targets.usual(folder)
+    for fixture, own in (("device", names), ("accelerator", [n for n in names if n != "cpu"])):
+        if fixture in metafunc.fixturenames:
+            marked = [pytest.param(name, marks=pytest.mark.device) for name in own]
+            metafunc.parametrize(fixture, marked, indirect=True)
+
+
+@pytest.fixture
 def device(request):
-    return request.param
+    with targets.running_on(request.param) as name:
+        yield name
+
+
+@pytest.fixture
+def accelerator(request):
+    """Like `device`, without the CPU."""
+    with targets.running_on(request.param) as name:
+        yield name
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 
 from offloom.ir.evaluation import operator_for
 from offloom.ir.operations import MATH_FUNCTIONS
-from offloom.ir.types import BOOL, F32, F64, I64, INDEX, SCALAR_TYPES, U64, WIDE
+from offloom.ir.types import BOOL, F32, F64, I64, INDEX, OFFSET, SCALAR_TYPES, U64, WIDE
 
-NUMBERS = [type_ for type_ in SCALAR_TYPES.values() if type_ not in (BOOL, INDEX, WIDE)]
+NUMBERS = [type_ for type_ in SCALAR_TYPES.values() if type_ not in (BOOL, INDEX, OFFSET, WIDE)]
 COMMON = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative}
 COMMON |= {"abs": np.abs, "floordiv": np.floor_divide, "mod": np.remainder, "fmod": np.fmod}
 INTEGER = {"shl": np.left_shift, "shr": np.right_shift, "not": np.invert, "xor": np.bitwise_xor}

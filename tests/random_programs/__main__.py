@@ -12,11 +12,16 @@ from pathlib import Path
 import click
 
 from tests.random_programs.generator import generate
-from tests.random_programs.judge import ENGINES, judge
+from tests.random_programs.judge import DEVICES, ENGINES, judge
 from tests.random_programs.trial import try_seed
 
 _engines = click.option(
-    "-e", "--engine", "engines", type=click.Choice(ENGINES), multiple=True, default=ENGINES
+    "-e",
+    "--engine",
+    "engines",
+    type=click.Choice(ENGINES + DEVICES),
+    multiple=True,
+    default=ENGINES,
 )
 
 

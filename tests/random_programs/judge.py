@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
+import random
 import sys
 import traceback
 from typing import NamedTuple
@@ -12,10 +13,25 @@ import offloom as ol
 from offloom.ir.verifier import InvalidIR
 from offloom.runtime.host import host_cpu
 from offloom.support.diagnostics import CompileError
+from tests import targets
 from tests.comparison import Tolerance, assert_same, assert_same_run, run
 from tests.harness import Interpreted
 
 ENGINES = ("frontend", "lowered", "compiled")
+DEVICES = ("opencl", targets.DOUBLE, "cuda")
+"""More engines."""
+
+
+_LOW_THRESHOLDS = {
+    "mapping._LEAST_SHARED": 1,
+    "mapping._LEAST_SEGMENT": 1,
+    "mapping._LAUNCH_CYCLES": 0,
+    "grids._LEAST_SIDE": 1,
+    "grids._LEAST_REUSE": 1,
+    "grids._DEPTH": 2,
+    "sides._ROUND_TRIP": 0,
+    "sides._MANY_STEPS": 3,
+}
 
 
 class BadProgram(Exception):
@@ -69,6 +85,8 @@ def judge(path, engines=ENGINES):
         for engine in engines:
             if engine == "compiled":
                 function = ol.jit(exact=module.EXACT)(module.FUNCTION)
+            elif engine in DEVICES:
+                function = _on_device(module, engine)
             else:
                 function = interpreted.at(engine)
             for number, case in enumerate(cases):
@@ -80,6 +98,26 @@ def judge(path, engines=ENGINES):
                 details += "".join(traceback.format_exception(failure, limit=-8))
                 return Difference(engine, _headline(failure), details)
     return None
+
+
+def _on_device(module, target):
+    """Half of the programs are compiled so that small inputs take the kernels of large ones."""
+    if target == targets.DOUBLE:
+        targets.install_double()
+    compiled = ol.jit(device=target.removesuffix("-double"), exact=module.EXACT)(module.FUNCTION)
+    choice = random.Random(module.__name__.rpartition("_")[0])
+    low = {name: value for name, value in _LOW_THRESHOLDS.items() if choice.random() < 0.7}
+
+    def call(*arguments):
+        with contextlib.ExitStack() as patches:
+            patches.enter_context(targets.running_on(target))
+            if module.THREADS_ALWAYS:
+                patches.enter_context(targets.compiling(**targets.H100))
+                for name, value in low.items():
+                    patches.enter_context(mock.patch(f"offloom.plan.{name}", value))
+            return compiled(*arguments)
+
+    return call
 
 
 def _threads_always(wanted):

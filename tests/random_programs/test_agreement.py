@@ -56,6 +56,14 @@ def test_random_programs_show_no_difference(shard, folder):
             pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
 
 
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_random_programs_show_no_difference_on_a_device(shard, folder, accelerator, request):
+    engines = [request.node.callspec.params["accelerator"]]
+    for seed in seeds_of(shard, COUNT, SEED):
+        if failure := try_seed(seed, folder, engines, reduced=True):
+            pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
+
+
 def passes_that_change(program, folder):
     """Their positions, since a pass may run twice."""
     path = folder / f"{program.name}.py"

@@ -60,7 +60,7 @@ _WIDEST_HALO = {1: 512, 2: 16}
 """By the number of tiled loops, for filters whose size only a run knows."""
 _DEPTH = 16
 """The iterations of a contraction's inner loop that are staged at a time."""
-LEAST_SIDE = 32
+_LEAST_SIDE = 32
 """With fewer iterations along a tiled loop, most of a tile would be idle."""
 
 
@@ -163,7 +163,7 @@ class _Tile:
         return [Side(make.add(loop.start, corner), n, offset) for loop, corner, n, offset in parts]
 
     def is_worthwhile(self) -> Expr:
-        return make.all_of(*(make.at_most(const(LEAST_SIDE), n) for n in self.counts))
+        return make.all_of(*(make.at_most(const(_LEAST_SIDE), n) for n in self.counts))
 
     @contextmanager
     def each_item(self, unrolled: bool) -> Iterator[list[Expr]]:

@@ -134,7 +134,7 @@ class Mapper:
         elif inner and (few := min(self.capacity // (4 * lanes), partition.most)) > 1:
             cycles, count = costs.work_of(original.as_loop()).cycles, make.cast(total, F64)
             least = make.mul(make.mul(count, count), const(_LAUNCH_CYCLES, F64))
-            is_long = make.at_most(const(lanes * _LEAST_SEGMENT), inner.trips)
+            is_long = make.at_most(const(4 * _LEAST_SEGMENT**2), inner.trips)
             yield _Variant(
                 make.all_of(make.less(total, const(few)), is_long, make.less(least, cycles)),
                 lambda: host.emit(*self.offload(partition.one_by_one(original.body))),
