@@ -70,7 +70,7 @@ class StandIn:
         self._recipes[function] = (body, outcomes, task, routes, disjoint)
         return ol.jit(function, **options)
 
-    def _compile(self, function, arguments, options, speculation):
+    def _compile(self, function, arguments, options, speculation, gpu):
         speculate = bool(speculation)
 
         def settled(part):

@@ -11,6 +11,7 @@ from typing import Any
 
 from offloom.runtime.host import host_cpu
 from offloom.support.boundary import Manifest, Options, Speculation
+from offloom.target.gpu import Gpu
 
 _lock = threading.RLock()
 
@@ -23,20 +24,26 @@ def one_at_a_time() -> Iterator[None]:
 
 
 def compile_version(
-    function: FunctionType, arguments: tuple[Any, ...], options: Options, speculation: Speculation
+    function: FunctionType,
+    arguments: tuple[Any, ...],
+    options: Options,
+    speculation: Speculation,
+    gpu: Gpu | None,
 ) -> tuple[Manifest, str]:
     cpu = host_cpu()  # First, so that the support library builds while the compiler is imported.
     from offloom.driver.compiler import compile_function
 
-    compilation = compile_function(function, arguments, options, cpu, speculation)
+    compilation = compile_function(function, arguments, options, cpu, speculation, gpu=gpu)
     return compilation.manifest, compilation.source
 
 
-def explain_call(function: FunctionType, arguments: tuple[Any, ...], options: Options) -> Any:
+def explain_call(
+    function: FunctionType, arguments: tuple[Any, ...], options: Options, device: str
+) -> Any:
     from offloom.driver.explain import explain
 
     with one_at_a_time():
-        return explain(function, arguments, options, host_cpu())
+        return explain(function, arguments, options, host_cpu(), device)
 
 
 def _forget_the_parents_threads() -> None:

@@ -2,24 +2,72 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+
+from offloom.runtime import discovery
 from offloom.support import settings
 from offloom.support.diagnostics import DeviceError
+from offloom.support.kinds import Phantom, unwrap
+
+CHOICE: ContextVar[str] = ContextVar("offloom.use")
+"""Holds canonical names, which are interned: the support library compares their addresses."""
+
+_ARGUMENT = ("device=", 'pass device="cpu"')
+_BLOCK = ("ol.use", 'use "cpu"')
+_SETTING = ("OFFLOOM_DEVICE", "set OFFLOOM_DEVICE=cpu")
 
 
 def devices() -> list[str]:
     """The names of the devices that are present, as `device=` takes them."""
-    return ["cpu"]
+    names = ["cpu"]
+    for family in discovery.FAMILIES:
+        with contextlib.suppress(DeviceError):
+            names += [device.name for device in discovery.family_devices(family)]
+    return names
 
 
-def choose_device(requested: object) -> str:
-    name = requested if requested is not None else settings.device() or "cpu"
-    if name in devices():
-        return str(name)
-    if requested is None:
-        origin, remedy = "OFFLOOM_DEVICE", "Set OFFLOOM_DEVICE=cpu, or unset it."
-    else:
-        origin, remedy = "device=", 'Pass device="cpu", or leave it out.'
-    raise DeviceError(
-        f"{origin} asks for the device {name!r}, but this version of offloom runs only on 'cpu'.\n"
-        f"  {remedy} `offloom devices` lists what is present."
-    )
+@contextlib.contextmanager
+def use(device: str) -> Iterator[None]:
+    """Chooses the device in its block, for this thread or task, wherever `device=` names none."""
+    token = CHOICE.set(_checked(device, _BLOCK, must_exist=True))
+    try:
+        yield
+    finally:
+        CHOICE.reset(token)
+
+
+def requested_device(argument: object, must_exist: bool = False) -> str | None:
+    """The canonical name that `device=`, else `ol.use`, else the environment gives."""
+    if argument is not None:
+        return _checked(argument, _ARGUMENT, must_exist)
+    if name := CHOICE.get(None):
+        return _checked(name, _BLOCK, must_exist)
+    return _checked(name, _SETTING, must_exist) if (name := settings.device()) else None
+
+
+def chosen_device(argument: object) -> str | None:
+    return requested_device(argument, must_exist=True)
+
+
+def home_among(homes: Iterable[str]) -> str | None:
+    """The device that runs a call when nothing chooses one, unless it is the CPU."""
+    return next((home for home in homes if home != "cpu"), None)
+
+
+def home_of_arguments(arguments: Iterable[object]) -> str | None:
+    return home_among(obj.home for obj in map(unwrap, arguments) if isinstance(obj, Phantom))
+
+
+def _checked(device: object, origin: tuple[str, str], must_exist: bool) -> str:
+    try:
+        name = discovery.canonical(device)
+        if must_exist:
+            discovery.find(name)
+    except DeviceError as error:
+        raise DeviceError(
+            f"{origin[0]} asks for the device {device!r}, but {error}\n"
+            f"  Or {origin[1]}. `offloom devices` lists what is present."
+        ) from None
+    return name

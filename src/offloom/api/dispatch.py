@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 
 from offloom.api import compiling
 from offloom.api.binding import bind, is_variadic
-from offloom.api.devices import choose_device
-from offloom.runtime import support_library, tables
+from offloom.api.devices import CHOICE, chosen_device, home_among, home_of_arguments
+from offloom.runtime import discovery, support_library, tables
 from offloom.runtime.programs import Match, Program, Programs
 from offloom.runtime.support_library import DECLINED, REFUSED, SupportLibrary
 from offloom.runtime.toolchain import Toolchain, find_toolchain
 from offloom.support import settings
 from offloom.support.boundary import Options, Speculation
 from offloom.support.diagnostics import CompileError, DeviceError
+from offloom.support.kinds import homes
 
 SPECULATIONS = (Speculation.EXTENTS, Speculation.RELATIONS, Speculation.RELATIONS)
 """Of the successive versions for one set of kinds. After these comes the general version."""
@@ -33,7 +34,8 @@ _MOST_CHANGES_DURING_A_CALL = 3
 class _Version(NamedTuple):
     program: Program
     code: CodeType
-    witnesses: tuple[int, ...]
+    calls: tuple[Any, ...]
+    """Equal for two versions of one program if they serve the same calls."""
     table: tables.Table
 
 
@@ -86,34 +88,47 @@ class Dispatcher:
         self, arguments: tuple[Any, ...], declined: set[str]
     ) -> tuple[_Version | None, bool]:
         """One that has not declined, and whether it was compiled just now."""
-        choose_device(self.device)
+        device = chosen_device(self.device) or home_of_arguments(arguments)
         toolchain = find_toolchain()
         with compiling.one_at_a_time():
             support_library.prepare(toolchain)
-            programs = Programs(self.function, arguments, self.options, toolchain)
-            matches = list(programs.matches())
-            if untried := [program for program, _ in matches if program.name not in declined]:
-                return self._link(matches, toolchain, min(untried, key=_generality)), False
-            speculation = (*SPECULATIONS[len(declined) :], Speculation.NONE)[0]
-            compiled = compiling.compile_version(
-                self.function, arguments, self.options, speculation
-            )
-            if (added := programs.add(*compiled, bool(speculation))) is None:
-                return None, True
-            return self._link([added, *matches], toolchain, added.program), True
+            matches, wanted, is_new = self._find(arguments, declined, toolchain, device or "cpu")
+            # Only a manifest tells which arrays a function reaches in tuples, fields and globals.
+            if wanted and not device and (device := home_among(homes(wanted.manifest))):
+                matches, wanted, is_new = self._find(arguments, declined, toolchain, device)
+            return wanted and self._link(matches, toolchain, wanted, device or "cpu"), is_new
 
-    def _link(self, matches: list[Match], toolchain: Toolchain, wanted: Program) -> _Version:
+    def _find(
+        self, arguments: tuple[Any, ...], declined: set[str], toolchain: Toolchain, device: str
+    ) -> tuple[list[Match], Program | None, bool]:
+        """All programs that suit the call, the one to try, and whether that is new."""
+        gpu = found.gpu if (found := discovery.find(device)) else None
+        programs = Programs(self.function, arguments, self.options, toolchain, gpu)
+        matches = list(programs.matches())
+        if untried := [program for program, _ in matches if program.name not in declined]:
+            return matches, min(untried, key=_generality), False
+        speculation = (*SPECULATIONS[len(declined) :], Speculation.NONE)[0]
+        compiled = compiling.compile_version(
+            self.function, arguments, self.options, speculation, gpu
+        )
+        added = programs.add(*compiled, bool(speculation))
+        return ([added, *matches], added.program, True) if added else ([], None, True)
+
+    def _link(
+        self, matches: list[Match], toolchain: Toolchain, wanted: Program, device: str
+    ) -> _Version:
         """Puts all of them first, so that a general version never hides a faster one."""
         self._support = support_library.load(toolchain)
         code = self.function.__code__
-        linked = {(v.program.name, v.witnesses): v for v in self._versions if v.code is code}
+        linked = {(v.program.name, v.calls): v for v in self._versions if v.code is code}
+        chooser = CHOICE if self.device is None else None
         first = []
         for program, registers in sorted(matches, key=lambda match: _generality(match.program)):
-            witnesses = tables.witnesses(program, registers)
-            version = linked.pop((program.name, witnesses), None)
+            calls = (tables.witnesses(program, registers), device, chooser and chooser.get(None))
+            version = linked.pop((program.name, calls), None)
             if version is None:
-                table = tables.link_version(program, registers)
-                version = _Version(program, code, witnesses, table)
+                table = tables.link_version(program, registers, device, chooser)
+                version = _Version(program, code, calls, table)
             first.append(version)
         self._versions = [*first, *linked.values()][:MOST_LINKED_VERSIONS]
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from offloom.api import compiling
 from offloom.api.binding import bind
-from offloom.api.devices import choose_device
+from offloom.api.devices import home_among, home_of_arguments, requested_device
 from offloom.api.dispatch import Dispatcher
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import CompileError, DeviceError
@@ -53,9 +53,14 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
         """A report on how this call would be compiled. The function does not run."""
         dispatcher = self._dispatcher
         arguments = bind(dispatcher.function, args, kwargs)
+        explain_on = functools.partial(
+            compiling.explain_call, dispatcher.function, arguments, dispatcher.options
+        )
         try:
-            choose_device(dispatcher.device if device is None else device)
-            return compiling.explain_call(dispatcher.function, arguments, dispatcher.options)
+            name = requested_device(dispatcher.device if device is None else device)
+            name = name or home_of_arguments(arguments)
+            report = explain_on(name or "cpu")
+            return explain_on(home) if not name and (home := home_among(report.homes)) else report
         except (CompileError, DeviceError) as error:
             raise error.with_traceback(None) from None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from offloom.cli.output import print_facts
-from offloom.runtime import support_library
+from offloom.runtime import discovery, support_library
 from offloom.runtime.host import cpu_name, host_cpu
 from offloom.runtime.toolchain import find_toolchain
 from offloom.support import settings
@@ -25,6 +25,14 @@ _WITHOUT_VECTOR_MATH = (
 def devices() -> None:
     """List the devices and tool chains found, and how to get the missing ones."""
     print_facts(f"cpu: {cpu_name()}", _cpu_facts())
+    for family in discovery.FAMILIES:
+        try:
+            found = discovery.family_devices(family)
+        except DeviceError as error:
+            print_facts(f"{family}: none", {"because": str(error)})
+            continue
+        for device in found:
+            print_facts(f"{device.name}: {device.title}", device.facts())
 
 
 def _cpu_facts() -> dict[str, str]:

@@ -9,9 +9,20 @@ from types import FunctionType
 from typing import Any, get_args
 
 from offloom.driver.compiler import compile_function
+from offloom.runtime import discovery, nvrtc
+from offloom.runtime.device import KernelUsage, Model
 from offloom.support.boundary import Options, Speculation
+from offloom.support.diagnostics import DeviceError
+from offloom.support.kinds import homes
 from offloom.support.remarks import Remark, RemarkKind
 from offloom.target.cpu import Cpu
+
+_FACTS = {
+    "registers": "{} registers",
+    "shared_bytes": "{} bytes of shared memory",
+    "spill_bytes": "{} bytes spilled",
+    "occupancy": "{:.0%} occupancy",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,8 +30,11 @@ class Report:
     function: str
     device: str
     source: str
-    """The generated code."""
+    """The generated code: the kernels, if there are any, and then the host's."""
     remarks: tuple[Remark, ...]
+    kernels: list[KernelUsage]
+    homes: list[str]
+    """Where the resident arrays that it reaches live."""
 
     def to_dict(self) -> dict[str, Any]:
         remarks = [
@@ -32,6 +46,7 @@ class Report:
             "device": self.device,
             "source": self.source,
             "remarks": remarks,
+            "kernels": [dict(kernel) for kernel in self.kernels],
         }
 
     def __repr__(self) -> str:
@@ -41,11 +56,35 @@ class Report:
             for (line, text), remarks in groupby(in_file, lambda r: (r.span.line, r.span.text)):
                 lines.append(f"{line:>5} | {text.strip()}")
                 lines += (f"{'':>5} |     {kind}: {message}" for _, kind, message in remarks)
-        return "\n".join(lines if self.remarks else [*lines, "no loops and no checks"])
+        if not self.remarks:
+            lines.append("no loops and no checks")
+        return "\n".join([*lines, *map(_describe, self.kernels)])
 
 
-def explain(function: FunctionType, arguments: Sequence[Any], options: Options, cpu: Cpu) -> Report:
-    compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS)
+def _describe(kernel: KernelUsage) -> str:
+    facts = (_FACTS[key].format(value) for key, value in kernel.items() if key != "name")
+    return f"{kernel['name']}: {', '.join(facts)}"
+
+
+def _model(device: str) -> Model | None:
+    try:
+        return discovery.find(device)
+    except DeviceError:
+        if device.startswith("cuda"):
+            return nvrtc.ModelGpu("sm_90")
+        raise
+
+
+def explain(
+    function: FunctionType,
+    arguments: Sequence[Any],
+    options: Options,
+    cpu: Cpu,
+    device: str = "cpu",
+) -> Report:
+    model = _model(device)
+    gpu = model.gpu if model else None
+    compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS, gpu=gpu)
     kinds, home = get_args(RemarkKind), function.__code__.co_filename
     distinct = {
         (span.file != home, span.file, span.line, kinds.index(kind), message): Remark(
@@ -54,4 +93,12 @@ def explain(function: FunctionType, arguments: Sequence[Any], options: Options, 
         for span, kind, message in compilation.remarks
     }
     remarks = tuple(distinct[key] for key in sorted(distinct))
-    return Report(function.__name__, "cpu", compilation.source, remarks)
+    kernels = compilation.manifest.kernels
+    return Report(
+        function.__name__,
+        device,
+        f"{kernels}\n{compilation.source}" if kernels else compilation.source,
+        remarks,
+        model.usage(kernels, compilation.kernel_lanes) if model and kernels else [],
+        homes(compilation.manifest),
+    )

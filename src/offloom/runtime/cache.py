@@ -49,7 +49,12 @@ def checksum(data: bytes) -> str:
 
 
 def is_intact(library: str) -> bool:
-    return _read(library, os.path.basename(library).removesuffix(".so")) is not None
+    return contents(library) is not None
+
+
+def contents(library: str) -> bytes | None:
+    """None if the file is damaged."""
+    return _read(library, os.path.basename(library).removesuffix(".so"))
 
 
 def preferred_folder() -> str:

@@ -42,6 +42,9 @@ typedef struct {
 enum { OL_HOST, OL_DEVICE };
 /* OL_WRITE alone promises that every element of the section is overwritten. */
 enum { OL_READ = 1, OL_WRITE = 2 };
+/* What a new buffer holds. OL_NUMBERS is nothing yet, and says that kernels will leave numbers
+   there, such as a reduction's result: a profile counts its traffic apart from that of arrays. */
+enum { OL_UNSET, OL_ZEROS, OL_NUMBERS };
 
 /* Of a section: the indices from `first` to `last`, as far as they lie within the extent. */
 typedef struct { ol_index first, last, extent, stride; } ol_axis;
@@ -51,11 +54,11 @@ typedef struct { ol_index first, last, extent, stride; } ol_axis;
 typedef struct { ol_value value; int bytes, is_array; ol_buffer *buffer; } ol_argument;
 
 /* Groups are numbered along one axis, and their lanes along two. The kernel is the module's
-   `kernel_N`. Its first three arguments are the status words, the int32 serial number of the
-   launch (positive), and the int64 that it must add to its group's number.
+   `kernel_N`. Its first two arguments are the status words, and the int64 that it must add to its
+   group's number.
 
    The status words are 2 + offloom_out_slots `ol_value`s in device memory. The first int32 is zero
-   while all is well. A lane that fails swaps the serial in, and if it was the first, stores its
+   while all is well. A lane that fails swaps 1 in, and if it was the first, stores its
    outcome in the second word and the outcome's values after that. The host stores -1 to stop a
    kernel, and long loops look at the word now and then. */
 typedef struct {
@@ -73,7 +76,7 @@ typedef struct {
     /* Declares that a new buffer holds nothing yet, or zeros, so that nothing need be sent. Its
        device memory has `bytes` bytes, even if it was allocated with none on the host. Any other
        buffer starts out valid where it came from. */
-    int (*fresh)(ol_context *context, ol_buffer *buffer, ol_index bytes, int zeroed);
+    int (*fresh)(ol_context *context, ol_buffer *buffer, ol_index bytes, int contents);
     /* Makes a section fit to be used on one side, moving what is stale there if it is to be read,
        and marks it stale on the other side if it is to be written. */
     int (*use)(ol_context *context, ol_buffer *buffer, const void *data, ol_index element_bytes,

@@ -19,6 +19,7 @@ from offloom.runtime.toolchain import Toolchain, broken_compiler, build_kernel
 from offloom.support.boundary import ArrayKind, Manifest, Options
 from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import code_digest, follow, kind_of, same_kind, unwrap
+from offloom.target.gpu import Gpu
 
 
 class Program(NamedTuple):
@@ -49,13 +50,14 @@ class Programs:
         arguments: tuple[Any, ...],
         options: Options,
         toolchain: Toolchain,
+        gpu: Gpu | None = None,
     ) -> None:
         self._function = function
         self._arguments = arguments
         self._toolchain = toolchain
         kinds = [_kind_or_none(argument) for argument in arguments]
         self._shelf = cache.Shelf(
-            code_digest(function.__code__), kinds, options, toolchain.identity, _environment()
+            code_digest(function.__code__), kinds, options, gpu, toolchain.identity, _environment()
         )
 
     def matches(self) -> Iterator[Match]:

@@ -13,13 +13,13 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final
 
 from offloom.runtime import cache
 from offloom.runtime.toolchain import HEADER_FOLDER, Build, Toolchain, broken_compiler
 from offloom.support.diagnostics import DeviceError
-from offloom.support.kinds import MISSING, FunctionWrapper
+from offloom.support.kinds import MISSING, FunctionWrapper, unwrap
 
 REFUSED: Final = object()
 """From `attempt`: the objects are not of the version's kinds, or overlap otherwise."""
@@ -27,8 +27,10 @@ DECLINED: Final = object()
 """From `attempt`: a guard of the compiled code does not hold."""
 
 _SPIN_COUNT = "GOMP_SPINCOUNT"
-_SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
-_ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(_SOURCE_FOLDER, "support.c")]
+SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
+_ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(SOURCE_FOLDER, "support.c")]
+
+_TAKES_OBJECT = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 
 _SKIPPED_PASSES = (
     *("tree-loop-optimize", "tree-dominator-opts", "tree-ch", "tree-dse", "tree-fre", "tree-pta"),
@@ -47,19 +49,42 @@ class SupportLibrary:
     def __init__(self, path: str) -> None:
         with _brief_spinning():
             library = ctypes.PyDLL(path)
-        takes_object = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
-        numpy_api = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-        shared = (numpy_api, MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"))
-        self.attempt = takes_object(("offloom_start", library))(shared)
-        self.new_entry = takes_object(("offloom_new_entry", library))
+        self.attempt = start(library)
+        self.new_entry = _TAKES_OBJECT(("offloom_new_entry", library))
+        self.services = address_of(library, "offloom_services")
         library.offloom_before_fork.restype = None
         self.threaded = bool(ctypes.c_int.in_dll(library, "offloom_threaded").value)
-        self._main_thread = ctypes.c_ulong.in_dll(library, "offloom_main_thread")
-        self._main_thread.value = threading.main_thread().ident or 0
-        os.register_at_fork(before=library.offloom_before_fork, after_in_child=self._after_fork)
+        os.register_at_fork(before=library.offloom_before_fork)
 
-    def _after_fork(self) -> None:
-        self._main_thread.value = threading.get_ident()
+
+def start(library: ctypes.PyDLL) -> Any:
+    """Hands either native library what `native/interpreter.c` must know of this process."""
+    from offloom.runtime.arrays import Array  # It uses the libraries in turn.
+
+    main_thread = ctypes.c_ulong.in_dll(library, "offloom_main_thread")
+    main_thread.value = threading.main_thread().ident or 0
+    os.register_at_fork(after_in_child=lambda: setattr(main_thread, "value", threading.get_ident()))
+    return _TAKES_OBJECT(("offloom_start", library))((
+        importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API,
+        MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"),
+        Array, sys.intern("_phantom"), unwrap,
+    ))  # fmt: skip
+
+
+def address_of(library: ctypes.CDLL, symbol: str) -> int:
+    return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))
+
+
+def shelf_for(toolchain: Toolchain, flags: Sequence[str], *folders: str) -> cache.Shelf:
+    """Of a library that is built from the sources in these folders."""
+    sources = []
+    for folder in (HEADER_FOLDER, *folders):
+        for name in sorted(os.listdir(folder)):
+            if name.endswith((".c", ".h")):
+                with open(os.path.join(folder, name), "rb") as file:
+                    sources.append(file.read())
+    digest = cache.checksum(b"".join(sources))
+    return cache.Shelf(digest, list(flags), toolchain.identity, platform.machine())
 
 
 @contextlib.contextmanager
@@ -107,15 +132,7 @@ def load(toolchain: Toolchain) -> SupportLibrary:
 
 
 def _shelf(toolchain: Toolchain) -> cache.Shelf:
-    paths = [os.path.join(_SOURCE_FOLDER, name) for name in sorted(os.listdir(_SOURCE_FOLDER))]
-    sources = []
-    for path in (os.path.join(HEADER_FOLDER, "offloom.h"), *paths):
-        with open(path, "rb") as file:
-            sources.append(file.read())
-    digest = cache.checksum(b"".join(sources))
-    return cache.Shelf(
-        digest, [*_ARGUMENTS[:-1], *_SKIPPED_PASSES], toolchain.identity, platform.machine()
-    )
+    return shelf_for(toolchain, [*_ARGUMENTS[:-1], *_SKIPPED_PASSES], SOURCE_FOLDER)
 
 
 def _start_build(toolchain: Toolchain, *flags: str) -> Build:

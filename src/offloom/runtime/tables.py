@@ -9,23 +9,26 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from functools import partial
+from itertools import accumulate
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from offloom.runtime import device_library, discovery
 from offloom.runtime.conversions import arrays_if_of_kind, call_results
 from offloom.runtime.programs import Program
 from offloom.runtime.tracebacks import place_exception
 from offloom.support import boundary as b
 from offloom.support import settings
-from offloom.support.kinds import MISSING
+from offloom.support.kinds import MISSING, homes, phantom_type
 
 (
     _IS_WITNESS, _EQUALS_WITNESS, _HAS_CODE, _HAS_TYPE, _HAS_LENGTH, _ASK_PYTHON,
-    _PYTHON_INT, _PYTHON_FLOAT, _PYTHON_COMPLEX, _NUMPY_NUMBER, _NUMPY_ARRAY,
-) = range(11)  # fmt: skip
+    _PYTHON_INT, _PYTHON_FLOAT, _PYTHON_COMPLEX, _NUMPY_NUMBER, _NUMPY_ARRAY, _RESIDENT_ARRAY,
+) = range(12)  # fmt: skip
 _CONSTANT, _REACHED, _PYTHON_NUMBER, _NUMPY_SCALAR, _ARRAY, _TUPLE, _APPLY, _CHOICE = range(8)
 _ROUTES, _LAYOUTS = get_args(b.Route), get_args(b.Layout)
 _PYTHON_NUMBER_TESTS = {
@@ -61,24 +64,44 @@ class _Writer:
         return Table(np.array(words, np.uint64), self._referents)
 
 
-def link_version(program: Program, registers: Sequence[Any]) -> Table:
-    """`registers` are objects of the kinds that the program's steps expect."""
+def link_version(
+    program: Program,
+    registers: Sequence[Any],
+    device: str = "cpu",
+    chooser: ContextVar[str] | None = None,
+) -> Table:
+    """`registers` are objects of the kinds that the program's steps expect.
+
+    The version serves only calls in which `chooser` has the very value that it has now.
+    """
     writer = _Writer()
     manifest = program.manifest
     passed = [slots for step in manifest.steps for slots in _passed_slots(step.kind)]
-    pairs = [(*pair, False) for pair in manifest.disjoint]
-    pairs += [(*pair, True) for pair in program.overlaps]
+    place = list(accumulate((_passed_arrays(step.kind) for step in manifest.steps), initial=0))
+    pairs = [(place[one], place[other], False) for one, other in manifest.disjoint]
+    pairs += [(place[one], place[other], True) for one, other in program.overlaps]
     steps = (
-        [*_route(writer, step, registers), *_test(writer, step, obj)]
-        for step, obj in zip(manifest.steps, registers, strict=True)
+        [*_route(writer, step, registers), *_test(writer, step, obj, number in manifest.written)]
+        for number, (step, obj) in enumerate(zip(manifest.steps, registers, strict=True))
     )
+    choice = None if chooser is None else chooser.get(None)
     main, out_slots = program.exports()
     return writer.table([
-        main, sum(passed), out_slots, len(passed), settings.threads(),
+        main, sum(passed), out_slots, place[-1], settings.threads(),
         len(manifest.steps), writer.block(steps),
         len(pairs), writer.block(pairs),
         writer.block(_outcome(writer, outcome) for outcome in manifest.outcomes),
+        *(0 if obj is None else writer.refer(obj) for obj in (chooser, choice)),
+        *_device_words(writer, manifest, device),
     ])  # fmt: skip
+
+
+def _device_words(writer: _Writer, manifest: b.Manifest, name: str) -> list[int]:
+    device = discovery.find(name)
+    if device is None and not homes(manifest):
+        return [0, 0, 0, 0]
+    placed = [device.handle, device.module(manifest.kernels).address] if device else [0, 0]
+    return [device_library.load().hooks, *placed, writer.refer(phantom_type(name))]
 
 
 def link_dispatch(
@@ -132,7 +155,7 @@ def _has_equals(obj: object) -> bool:
     )
 
 
-def _test(writer: _Writer, step: b.Step, obj: Any) -> list[int]:
+def _test(writer: _Writer, step: b.Step, obj: Any, written: bool) -> list[int]:
     def words(test: int, witness: object = MISSING, detail: int = 0) -> list[int]:
         return [test, writer.refer(type(obj)), writer.refer(witness), detail]
 
@@ -144,9 +167,11 @@ def _test(writer: _Writer, step: b.Step, obj: Any) -> list[int]:
             return words(_PYTHON_NUMBER_TESTS[type(obj)])
         case b.NumberKind(dtype):
             return words(_NUMPY_NUMBER, np.dtype(dtype))
-        case b.ArrayKind(dtype, order, layout, writeable):
-            kind = writer.block([len(order), _LAYOUTS.index(layout), writeable, *order])
-            return words(_NUMPY_ARRAY, np.dtype(dtype), kind)
+        case b.ArrayKind(dtype, order, layout, writeable, device):
+            home = discovery.find(device or "cpu")
+            flags = [writeable, written, device is not None, home.handle if home else 0]
+            kind = writer.block([len(order), _LAYOUTS.index(layout), *flags, *order])
+            return words(_RESIDENT_ARRAY if device else _NUMPY_ARRAY, np.dtype(dtype), kind)
         case b.ListKind():
             return words(_ASK_PYTHON, detail=ask_python())
         case b.SequenceKind(_, length):
@@ -186,6 +211,10 @@ def _passed_slots(kind: b.Kind) -> list[int]:
     return []
 
 
+def _passed_arrays(kind: b.Kind) -> int:
+    return 0 if isinstance(kind, b.NumberKind) else len(_passed_slots(kind))
+
+
 # --- Outcomes ---
 
 
@@ -203,19 +232,19 @@ def _template(writer: _Writer, template: b.Template) -> list[int]:
         linked = [_template(writer, part) for part in parts]
         slots = sum(part[1] for part in linked) + (form == _CHOICE)
         keywords = writer.refer(names) if names else 0
-        return [form, slots, keywords, len(names), 0, len(parts), writer.block(linked)]
+        return [form, slots, keywords, len(names), 0, 0, len(parts), writer.block(linked)]
 
     match template:
         case b.Constant(value):
-            return [_CONSTANT, 0, writer.refer(value), 0, 0, 0, 0]
+            return [_CONSTANT, 0, writer.refer(value), 0, 0, 0, 0, 0]
         case b.Reached(register):
-            return [_REACHED, 0, 0, register, 0, 0, 0]
+            return [_REACHED, 0, 0, register, 0, 0, 0, 0]
         case b.Number(b.NumberKind(dtype, python)):
             form = _PYTHON_NUMBER if python else _NUMPY_SCALAR
-            return [form, _number_slots(dtype), writer.refer(np.dtype(dtype)), 0, 0, 0, 0]
-        case b.Array(dtype, ndim, writeable):
+            return [form, _number_slots(dtype), writer.refer(np.dtype(dtype)), 0, 0, 0, 0, 0]
+        case b.Array(dtype, ndim, writeable, resident):
             slots = _array_slots(dtype, ndim)
-            return [_ARRAY, slots, writer.refer(np.dtype(dtype)), ndim, writeable, 0, 0]
+            return [_ARRAY, slots, writer.refer(np.dtype(dtype)), ndim, writeable, resident, 0, 0]
         case b.Tuple(items):
             return whole(_TUPLE, items)
         case b.Apply(function, arguments, keywords):

@@ -5,12 +5,14 @@ The support library's C repeats these rules for speed. This file is the definiti
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from enum import Enum
 from itertools import chain
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -24,6 +26,7 @@ from offloom.support.boundary import (
     KnownKind,
     Layout,
     ListKind,
+    Manifest,
     MissingKind,
     NumberKind,
     ObjectKind,
@@ -47,6 +50,46 @@ class FunctionWrapper:
     py_func: Callable[..., Any]
 
 
+class Phantom(np.ndarray):
+    """Describes an array that stays on a device, and keeps its memory alive through `base`.
+
+    The address may have nothing behind it on the host, so only its layout may be used: shape,
+    strides, basic indexing, transposition and `np.may_share_memory`. Users never see one.
+    """
+
+    home: ClassVar[str]
+    """The device's name. Each has a subclass of its own, so comparing types compares devices."""
+
+    __array_ufunc__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape} on {self.home}>"
+
+    __str__ = __repr__
+
+
+_phantom_types: dict[str, type[Phantom]] = {}
+
+
+def phantom_type(device: str) -> type[Phantom]:
+    return _phantom_types.get(device) or _phantom_types.setdefault(
+        device, type("Phantom", (Phantom,), {"home": device})
+    )
+
+
+class ArrayWrapper:
+    """The base of `ol.Array`. Compiled code sees `_phantom` in its place."""
+
+    __slots__ = ("__weakref__", "_phantom")
+    _phantom: Phantom
+
+
+@functools.singledispatch
+def foreign_phantom(array: object) -> Phantom:
+    """That of another library's array, or a TypeError. The runtime registers how to make one."""
+    raise TypeError(f"{type(array).__name__} is not an array that offloom can take")
+
+
 DTYPE_NAMES: Final = {code: np.dtype(code).name for code in "?bBhHiIlLqQfdFD"}
 """Canonical names of the supported dtypes, by NumPy's character code."""
 
@@ -67,8 +110,28 @@ _USE_A_SUPPORTED_DTYPE = "convert it to bool, an integer type, float32/64 or com
 
 
 def unwrap(obj: object) -> Any:
-    """The function that a `jit` function wraps; any other object as it is."""
-    return obj.py_func if isinstance(obj, FunctionWrapper) else obj
+    """What compiled code sees: the function that a `jit` function wraps, the phantom of an array
+    that stays on a device, and any other object as it is."""
+    if isinstance(obj, FunctionWrapper):
+        return obj.py_func
+    if isinstance(obj, ArrayWrapper):
+        return obj._phantom
+    if is_foreign_array(obj):
+        with contextlib.suppress(TypeError):  # `kind_of` raises it, where the line is known.
+            return foreign_phantom(obj)
+    return obj
+
+
+def is_foreign_array(obj: object) -> bool:
+    cls = type(obj)
+    if issubclass(cls, np.ndarray | np.generic | ArrayWrapper | type):
+        return False
+    interface = "__cuda_array_interface__"
+    return (
+        hasattr(cls, "__dlpack__")
+        or hasattr(cls, interface)
+        or (bool(cls.__dictoffset__) and interface in vars(obj))
+    )
 
 
 def follow(route: Route, source: Any, key: Any) -> Any:
@@ -104,7 +167,9 @@ def kind_of(obj: Any, fixed: bool = False) -> Kind:
     if cls in NUMBER_KINDS:
         return ConstantKind(_number_text(obj)) if fixed else _number_kind(obj)
     if issubclass(cls, np.ndarray):
-        return _array_kind(obj)
+        return _array_kind(obj)._replace(device=obj.home if isinstance(obj, Phantom) else None)
+    if is_foreign_array(obj):
+        return kind_of(foreign_phantom(obj))
     if issubclass(cls, np.number) and cls.__module__ == "numpy":
         raise TypeError(f"{obj.dtype} numbers are not supported; {_USE_A_SUPPORTED_DTYPE}")
     if obj is MISSING:
@@ -127,6 +192,12 @@ def kind_of(obj: Any, fixed: bool = False) -> Kind:
 def same_kind(first: Kind, second: Kind) -> bool:
     """Kinds are tuples, so `==` alone would take `KnownKind("x")` for `ObjectKind("x")`."""
     return type(first) is type(second) and first == second
+
+
+def homes(manifest: Manifest) -> list[str]:
+    """The devices of the resident arrays that a function reaches."""
+    kinds = (step.kind for step in manifest.steps)
+    return [kind.device for kind in kinds if isinstance(kind, ArrayKind) and kind.device]
 
 
 def passed_values(obj: Any, kind: Kind) -> list[Any]:
@@ -197,7 +268,7 @@ def _list_arrays(items: list[Any], elements: tuple[NumberKind, ...]) -> list[np.
 
 
 def _array_kind(array: np.ndarray) -> ArrayKind:
-    _require_plain_data(array)
+    require_plain_data(array)
     dtype = DTYPE_NAMES[array.dtype.char]
     # Reading `flags.writeable` warns for the results of `np.broadcast_arrays`.
     writeable = bool(array.flags.num & _WRITEABLE_FLAG)
@@ -214,17 +285,25 @@ def _array_kind(array: np.ndarray) -> ArrayKind:
     return ArrayKind(dtype, order, _layout(array.transpose(order), writeable), writeable)
 
 
-def _require_plain_data(array: np.ndarray) -> None:
+def supported_dtype(dtype: np.dtype) -> np.dtype:
+    """The canonical one, in this machine's byte order."""
+    if dtype.char not in DTYPE_NAMES:
+        raise TypeError(f"arrays of dtype {dtype} are not supported; {_USE_A_SUPPORTED_DTYPE}")
+    return np.dtype(DTYPE_NAMES[dtype.char])
+
+
+def require_plain_class(array: np.ndarray) -> None:
     cls = type(array)
-    if cls is not np.ndarray and cls is not np.memmap:
+    if cls is not np.ndarray and cls is not np.memmap and not issubclass(cls, Phantom):
         raise TypeError(
             f"{cls.__name__} is a subclass of ndarray whose arithmetic may differ; "
             "pass np.asarray(...) of it if plain data is what you mean"
         )
-    if array.dtype.char not in DTYPE_NAMES:
-        raise TypeError(
-            f"arrays of dtype {array.dtype} are not supported; {_USE_A_SUPPORTED_DTYPE}"
-        )
+
+
+def require_plain_data(array: np.ndarray) -> None:
+    require_plain_class(array)
+    supported_dtype(array.dtype)
     if not array.dtype.isnative:
         raise TypeError(
             "an array is not in this machine's byte order; "

@@ -23,6 +23,11 @@ def list_from_columns(kinds: Sequence[NumberKind], *columns: np.ndarray) -> list
     return [options[tag][index] for index, tag in enumerate(columns[-1].tolist())]
 
 
+def multiply_on_device(a: Any, b: Any, *, out: Any) -> None:
+    """`np.matmul(a, b, out=out)` for 2-D `ol.Array`s of one dtype, by their device's BLAS."""
+    out._set_to_product(a, b)
+
+
 def after_changes(result: object, *calls: tuple[Any, ...]) -> object:
     """Makes the calls that write fields and lists back."""
     for function, *arguments in calls:

@@ -19,6 +19,16 @@ def device() -> str | None:
     return _read("OFFLOOM_DEVICE") or None
 
 
+def share_memory() -> bool | None:
+    """Whether OpenCL devices with unified memory use arrays in place. None leaves it to offloom."""
+    return _is_on("OFFLOOM_SHARE_MEMORY") if _read("OFFLOOM_SHARE_MEMORY") else None
+
+
+def no_pool() -> bool:
+    """Whether device memory is allocated in exact sizes and not kept, for bounds checkers."""
+    return _is_on("OFFLOOM_NO_POOL")
+
+
 def cache_dir() -> str | None:
     return _read("OFFLOOM_CACHE_DIR") or None
 

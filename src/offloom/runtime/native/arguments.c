@@ -6,14 +6,8 @@
 
 typedef struct {
     ol_value *slot;
-    Buffer *buffer;
+    Argument *argument;
 } Inputs;
-
-static int same_dtype(const Dtype *actual, const Dtype *wanted) {
-    return actual == wanted ||
-           (actual->kind == wanted->kind && actual->size == wanted->size &&
-            actual->number <= LAST_PLAIN_DTYPE && actual->byte_order != FOREIGN_BYTE_ORDER);
-}
 
 static ol_index real_size(const Dtype *dtype) {
     return dtype->kind == 'c' ? dtype->size / 2 : dtype->size;
@@ -93,10 +87,26 @@ static ol_value *pass_array(ol_value *slot, Buffer *buffer, const ArrayKind *kin
 }
 
 static void pass_argument(Inputs *inputs, Object *array, const ArrayKind *kind) {
-    Buffer *buffer = inputs->buffer++;
-    buffer->context = 0;
-    buffer->owner = (Array *)hold(array);
-    inputs->slot = pass_array(inputs->slot, buffer, kind);
+    Argument *argument = inputs->argument++;
+    argument->buffer.context = 0;
+    argument->buffer.owner = (Array *)hold(array);
+    argument->slot = inputs->slot;
+    argument->kind = kind;
+    inputs->slot = pass_array(inputs->slot, &argument->buffer, kind);
+}
+
+/* Each device has a type of phantom of its own. */
+static int pass_resident(Inputs *inputs, const Step *step, Object *object) {
+    Object *phantom = object->type == array_type ? PyObject_GetAttr(object, phantom_name)
+                                                 : call_with(unwrap, object);
+    int fits = phantom && phantom->type == step->type &&
+               has_kind((Array *)phantom, (Dtype *)step->witness, step->array);
+    if (fits) {
+        inputs->argument->source = object;
+        pass_argument(inputs, phantom, step->array);
+    }
+    Py_DecRef(phantom);
+    return fits;
 }
 
 static void pass_numpy_number(Inputs *inputs, const ScalarValue *value, const Dtype *dtype) {
@@ -123,7 +133,8 @@ static int pass_through_python(Inputs *inputs, Object *detail, Object *object) {
 /* Passes the object if it has the step's kind. May leave an exception set if it has not. */
 static int pass(Inputs *inputs, const Step *step, Object *object) {
     if (object->type != step->type)
-        return 0;
+        return step->test == RESIDENT_ARRAY && object->type != PyArray_Type &&
+               pass_resident(inputs, step, object);
     int overflow;
     switch (step->test) {
     case IS_WITNESS:
@@ -153,6 +164,9 @@ static int pass(Inputs *inputs, const Step *step, Object *object) {
         if (!has_kind((Array *)object, (Dtype *)step->witness, step->array))
             return 0;
         pass_argument(inputs, object, step->array);
+        break;
+    case RESIDENT_ARRAY:
+        return 0; /* Users never hold a phantom. */
     }
     return 1;
 }
@@ -210,26 +224,10 @@ static Object *follow(const Step *step, Object *function, Object *const *argumen
     return found;
 }
 
-typedef struct { char *start, *stop; } Bounds;
-
-static Bounds bounds(const Array *array) {
-    Bounds bounds = {array->data, array->data + array->dtype->size};
-    for (int axis = 0; axis < array->ndim; axis++) {
-        ol_index reach = (array->shape[axis] - 1) * array->strides[axis];
-        if (array->shape[axis] == 0)
-            return (Bounds){0, 0};
-        if (reach < 0)
-            bounds.start += reach;
-        else
-            bounds.stop += reach;
-    }
-    return bounds;
-}
-
-static int overlaps_as_assumed(const Version *version, Object **registers) {
+static int overlaps_as_assumed(const Version *version, const Argument *arguments) {
     for (const Pair *pair = version->pairs; pair < version->pairs + version->pair_count; pair++) {
-        Bounds first = bounds((Array *)registers[pair->first]);
-        Bounds second = bounds((Array *)registers[pair->second]);
+        Bounds first = bounds(arguments[pair->first].buffer.owner);
+        Bounds second = bounds(arguments[pair->second].buffer.owner);
         if ((first.start < second.stop && second.start < first.stop) != pair->overlap)
             return 0;
     }

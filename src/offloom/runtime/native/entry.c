@@ -1,19 +1,22 @@
 /* What Python calls: binding the arguments, and trying one version after another. */
 
-static const ol_services services = {
+const ol_services offloom_services = {
     serve_allocate, serve_retain, serve_release, serve_launch, serve_poll, serve_call,
 };
 
-/* A result, a borrowed `declined`, or null with the call's error set. */
+/* A result or a borrowed `declined`, unless the call's error is set. */
 static Object *execute(Call *call, const ol_value *in) {
     const Version *version = call->version;
     ol_value out[version->out_slots + 1];
     Context context = {
-        .visible = {&services, 0, out, FIRST_FUEL, THREADED ? version->threads : 1},
+        .visible = {&offloom_services, 0, out, FIRST_FUEL, THREADED ? version->threads : 1},
         .call = call,
         .on_calling_thread = 1,
     };
-    int status = version->main(&context.visible, in);
+    const DeviceHooks *hooks = version->hooks;
+    int status = hooks && hooks->begin(&context) ? OL_STOPPED : version->main(&context.visible, in);
+    if (hooks)
+        status = hooks->settle(&context, status);
     take_gil(call);
     free_spares(&context);
     Object *result;
@@ -25,16 +28,31 @@ static Object *execute(Call *call, const ol_value *in) {
         result = status == OL_DECLINED ? declined : hold(&_Py_NoneStruct);
     discard_all(&context);
     free_spares(&context);
+    if (hooks) {
+        hooks->end(&context);
+        take_gil(call);
+        if (call->error && result != declined)
+            Py_DecRef(result);
+    }
     return result;
+}
+
+static int is_chosen(const Version *version) {
+    Object *choice = 0;
+    PyContextVar_Get(version->chooser, 0, &choice);
+    Py_DecRef(choice);
+    return choice == version->choice;
 }
 
 /* A result, a borrowed `refused` or `declined`, or null with an exception set. */
 static Object *attempt(const Version *version, Object *function, Object *const *arguments) {
+    if (version->chooser && !is_chosen(version))
+        return refused;
     Object *registers[version->step_count + 1], *result = refused;
     ol_value in[version->in_slots + 1];
-    Buffer buffers[version->array_count + 1];
-    Inputs inputs = {in, buffers};
-    Call call = {version, registers};
+    Argument arrays[version->array_count + 1];
+    Inputs inputs = {in, arrays};
+    Call call = {version, registers, arrays};
 
     ol_index held = 0;
     int fits = 1;
@@ -42,7 +60,8 @@ static Object *attempt(const Version *version, Object *function, Object *const *
         Object *object = registers[held++] = follow(step, function, arguments, registers);
         fits = object && pass(&inputs, step, object);
     }
-    if (fits && overlaps_as_assumed(version, registers)) {
+    if (fits && overlaps_as_assumed(version, arrays)) {
+        call.arguments_end = inputs.argument;
         result = execute(&call, in);
     } else if (PyErr_Occurred()) {
         /* The function itself might never reach what raised, so the compiler must judge. */
@@ -52,15 +71,11 @@ static Object *attempt(const Version *version, Object *function, Object *const *
             call.error = take_exception();
     }
 
-    while (inputs.buffer > buffers)
-        Py_DecRef(&(--inputs.buffer)->owner->head);
+    while (inputs.argument > arrays)
+        Py_DecRef(&(--inputs.argument)->buffer.owner->head);
     while (held)
         Py_DecRef(registers[--held]);
-    if (!call.error)
-        return result;
-    PyErr_SetObject(call.error->type, call.error);
-    Py_DecRef(call.error);
-    return 0;
+    return result_of(&call, result);
 }
 
 static Object *attempt_all(const Dispatch *dispatch, Object *const *arguments) {
@@ -153,14 +168,7 @@ Object *offloom_new_entry(Object *holder) {
 /* Returns the function `attempt`. */
 Object *offloom_start(Object *shared) {
     static MethodDef definition = {"attempt", attempt_one, FASTCALL_WITH_KEYWORDS};
-    Py_IncRef(shared);
-    numpy_api = PyCapsule_GetPointer(PyTuple_GetItem(shared, 0), 0);
-    missing = PyTuple_GetItem(shared, 1);
-    refused = PyTuple_GetItem(shared, 2);
-    declined = PyTuple_GetItem(shared, 3);
-    wrapper_type = PyTuple_GetItem(shared, 4);
-    py_func_name = PyTuple_GetItem(shared, 5);
-    if (!numpy_api || !(handler_capsule = PyCapsule_New(&handler, "mem_handler", 0)))
+    if (!receive(shared) || !(handler_capsule = PyCapsule_New(&handler, "mem_handler", 0)))
         return 0;
     return PyCFunction_NewEx(&definition, 0, 0);
 }

@@ -81,6 +81,8 @@ static ol_buffer *serve_allocate(ol_context *visible, ol_index bytes, int zeroed
 static void discard(Context *context, Buffer *buffer) {
     Array *owner = buffer->owner;
     delist(buffer);
+    if (buffer->mirror)
+        context->call->version->hooks->discard(context, buffer);
     if (!owner && buffer->bytes >= SPARE_BYTES) {
         buffer->next = context->spare;
         context->spare = buffer;

@@ -1,15 +1,19 @@
 /* Doing what compiled code asks of Python: return, raise, or call. */
 
 static Object *build_outcome(Context *context, const Outcome *outcome, int running) {
-    Builder builder = {context->call->registers, 0, running};
+    Builder builder = {context, running};
     Object *object = build(&builder, outcome->template, context->visible.out);
     if (builder.views)
         Py_DecRef(builder.views);
+    if (builder.residents)
+        Py_DecRef(builder.residents);
     return object;
 }
 
-/* Takes the reference. */
+/* Takes the reference, which is null if a device has stopped the call already. */
 static void stop_at(Call *call, const Outcome *outcome, Object *exception) {
+    if (!exception)
+        return;
     Object *placed = call_with(outcome->place, exception);
     stop_with(call, placed ? placed : take_exception());
     Py_DecRef(exception);
@@ -28,6 +32,7 @@ static int pass_results(Context *context, const Outcome *outcome, Object *object
     Object *values = call_with(outcome->results, object);
     if (!values)
         return -1;
+    const DeviceHooks *hooks = context->call->version->hooks;
     ol_value *slot = context->visible.out;
     ol_index left = PyList_Size(values);
     for (ol_index index = 0; left; index++, left--) {
@@ -41,6 +46,8 @@ static int pass_results(Context *context, const Outcome *outcome, Object *object
             buffer->owner = (Array *)hold(value);
             enlist(context, buffer);
             slot = pass_array(slot, buffer, 0);
+            if (context->visible.device && hooks->adopt_result(context, buffer))
+                break;
         } else {
             PyErr_NoMemory();
             break;
@@ -53,13 +60,15 @@ static int pass_results(Context *context, const Outcome *outcome, Object *object
 static int serve_call(ol_context *visible, int number) {
     Context *context = (Context *)visible;
     const Outcome *outcome = context->call->version->outcomes + number;
+    if (visible->device && context->call->version->hooks->before_python(context))
+        return 1;
     free_spares(context); /* Python is about to allocate, and cannot reuse them. */
     int entered = enter_python(context);
     Object *object = build_outcome(context, outcome, 1);
     if (!object || (outcome->results && pass_results(context, outcome, object)))
         stop_at(context->call, outcome, take_exception());
-    else if (PyErr_CheckSignals())
-        stop_with(context->call, take_exception());
+    else
+        run_signal_handlers(context->call);
     Py_DecRef(object);
     leave_python(context, entered);
     return must_stop(context);

@@ -18,9 +18,14 @@ int PyType_IsSubtype(Object *, Object *);
 Object *PyCFunction_NewEx(MethodDef *, Object *, Object *);
 Object *PyCapsule_New(void *, const char *, void *);
 void *PyCapsule_GetPointer(Object *, const char *);
+int PyCapsule_IsValid(Object *, const char *);
+Object *PyType_GenericAlloc(Object *, ol_index);
+ol_index PyGC_Collect(void);
 
 Object *PyObject_GetAttr(Object *, Object *);
 Object *PyObject_GetAttrString(Object *, const char *);
+int PyObject_SetAttr(Object *, Object *, Object *);
+Object *PyObject_CallMethod(Object *, const char *, const char *, ...);
 Object *PyObject_GetItem(Object *, Object *);
 ol_index PyObject_Size(Object *);
 int PyObject_RichCompareBool(Object *, Object *, int);
@@ -33,6 +38,7 @@ Object *PyFunction_GetClosure(Object *);
 Object *PyFunction_GetDefaults(Object *);
 Object *PyFunction_GetKwDefaults(Object *);
 Object *PyCell_Get(Object *);
+int PyContextVar_Get(Object *, Object *, Object **);
 
 Object *PyDict_GetItemWithError(Object *, Object *);
 Object *PyTuple_New(ol_index);

@@ -11,15 +11,32 @@ typedef struct Buffer {
     int references;
     int given; /* the block, with this header, now belongs to `owner` */
     struct Buffer *next, **link;
+    struct Mirror *mirror;
 } Buffer;
+
+/* An array that a step passes. */
+typedef struct {
+    Buffer buffer;
+    ol_value *slot;
+    const ArrayKind *kind; /* null for the items of a list */
+    Object *source;        /* what the step reached */
+    /* The device library's: */
+    Array *phantom;
+    struct Mirror *home; /* on the device where it lives, if the call runs on another */
+} Argument;
 
 /* One call from Python. */
 typedef struct {
     const Version *version;
     Object **registers;
+    Argument *arguments, *arguments_end;
     void *thread_state;   /* set while the calling thread has let go of the GIL */
     ol_index signals_due; /* in nanoseconds */
     Object *error;        /* a Python exception, which stops every thread */
+    int interrupted;      /* a signal handler raised, so nothing should be waited for */
+    /* The device library's: */
+    struct Session *session;
+    int has_begun;
 } Call;
 
 typedef struct {
@@ -41,8 +58,31 @@ struct Context {
     Buffer *live, *spare;
 };
 
+/* Builds the object of one outcome. */
+typedef struct {
+    Context *context;
+    int running; /* the function is still running, so memory that no buffer owns is valid */
+    Object *views, *residents; /* lists of those built so far, made when first needed */
+} Builder;
+
+typedef Array *HostArrayBuilder(Builder *builder, Buffer *buffer, const Array *wanted);
+
+/* Where the device library joins a call; `device/calls.c` says what each does. They may let go of
+   the GIL, except those that take or give Python objects. Nonzero means that the call must stop. */
+typedef struct DeviceHooks {
+    int (*begin)(Context *context);
+    int (*poll)(Context *context);
+    int (*before_python)(Context *context);
+    Object *(*build_array)(Builder *, Buffer *, Array *wanted, int resident, HostArrayBuilder *);
+    int (*adopt_result)(Context *context, Buffer *buffer);
+    void (*discard)(Context *context, Buffer *buffer);
+    int (*settle)(Context *context, int status);
+    void (*end)(Context *context);
+} DeviceHooks;
+
 /* Objects that Python hands over once. */
 static Object *missing, *refused, *declined, *wrapper_type, *py_func_name;
+static Object *array_type, *phantom_name, *unwrap;
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 

@@ -13,6 +13,7 @@
 #include "python_abi.h"
 #include "tables.h"
 #include "state.h"
+#include "arrays.h"
 
 #include "interpreter.c"
 #include "memory.c"

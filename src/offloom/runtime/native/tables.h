@@ -17,9 +17,14 @@ enum {
     PYTHON_COMPLEX,
     NUMPY_NUMBER,
     NUMPY_ARRAY,
+    RESIDENT_ARRAY, /* an `ol.Array` or another library's, whose phantom is passed */
 };
 
-typedef struct { ol_index ndim, layout, writeable, order[]; } ArrayKind;
+typedef struct {
+    ol_index ndim, layout, writeable, written, resident;
+    struct Device *home; /* of a resident array that is not in the host's memory */
+    ol_index order[];
+} ArrayKind;
 
 typedef struct {
     ol_index route, source;
@@ -30,6 +35,7 @@ typedef struct {
     union { ol_index length; Object *detail; const ArrayKind *array; };
 } Step;
 
+/* Of positions among the arrays that are passed. */
 typedef struct { ol_index first, second, overlap; } Pair;
 
 enum { CONSTANT, REACHED, PYTHON_NUMBER, NUMPY_SCALAR, ARRAY, TUPLE, APPLY, CHOICE };
@@ -39,7 +45,7 @@ typedef struct Template {
     ol_index slots;  /* how many it consumes */
     Object *object;  /* the constant, the dtype, or the keywords of APPLY */
     ol_index number; /* the register, the axes of ARRAY, or how many keywords APPLY has */
-    ol_index writeable;
+    ol_index writeable, resident;
     ol_index count; /* of parts; the first part of APPLY is the function */
     const struct Template *parts;
 } Template;
@@ -59,6 +65,11 @@ typedef struct {
     ol_index pair_count;
     const Pair *pairs;
     const Outcome *outcomes;
+    Object *chooser, *choice; /* it serves only while this context variable, if any, has this value */
+    const struct DeviceHooks *hooks; /* null if no device and no resident array takes part */
+    struct Device *device;           /* null on the CPU */
+    struct Module *module;
+    Object *phantom_type; /* of new resident arrays */
 } Version;
 
 typedef struct {

@@ -1,12 +1,6 @@
 /* Building Python objects from the values that compiled code leaves in `out`.
 
-   Functions return a new reference, or null with an exception set. */
-
-typedef struct {
-    Object **registers;
-    Object *views; /* a list of those built so far, made when first needed */
-    int running;   /* the function is still running, so memory that no buffer owns is valid */
-} Builder;
+   Functions return a new reference, or null with an exception or the call's error set. */
 
 static Object *build_python_number(const Dtype *dtype, const ol_value *slot) {
     switch (dtype->kind) {
@@ -31,25 +25,6 @@ static Object *build_numpy_scalar(Dtype *dtype, const ol_value *slot) {
                 value.real[part] = slot[part].f;
         }
     return PyArray_Scalar(&value, dtype, 0);
-}
-
-static int same_array(const Array *first, const Array *second) {
-    if (first->data != second->data || first->ndim != second->ndim ||
-        !same_dtype(first->dtype, second->dtype) || (first->flags ^ second->flags) & WRITEABLE)
-        return 0;
-    int empty = 0, same_strides = 1;
-    for (int axis = 0; axis < first->ndim; axis++) {
-        if (first->shape[axis] != second->shape[axis])
-            return 0;
-        empty |= first->shape[axis] == 0;
-        same_strides &= first->shape[axis] == 1 || first->strides[axis] == second->strides[axis];
-    }
-    return empty || same_strides;
-}
-
-static Array *new_array(const Array *wanted) {
-    return PyArray_NewFromDescr(PyArray_Type, (Dtype *)hold(wanted->dtype), wanted->ndim,
-                                wanted->shape, wanted->strides, wanted->data, wanted->flags, 0);
 }
 
 static int fills(const Array *array, const Buffer *buffer) {
@@ -95,7 +70,18 @@ static Array *share_buffer(Builder *builder, Buffer *buffer, const Array *wanted
     return array;
 }
 
-static Array *build_array(Builder *builder, const Template *template, const ol_value *slot) {
+static Array *build_host_array(Builder *builder, Buffer *buffer, const Array *wanted) {
+    if (buffer)
+        return share_buffer(builder, buffer, wanted);
+    Array *borrowed = new_array(wanted);
+    if (!borrowed || builder->running)
+        return borrowed;
+    Array *copy = PyArray_NewCopy(borrowed, KEEP_ORDER);
+    Py_DecRef(&borrowed->head);
+    return copy;
+}
+
+static Object *build_array(Builder *builder, const Template *template, const ol_value *slot) {
     ol_index shape[MOST_AXES], strides[MOST_AXES];
     Array wanted = {
         .data = slot[1].p,
@@ -110,15 +96,10 @@ static Array *build_array(Builder *builder, const Template *template, const ol_v
         shape[axis] = slot[2 + axis].i;
         strides[axis] = stride_slots[axis].i * real_size(wanted.dtype);
     }
-    if (slot[0].p)
-        return share_buffer(builder, slot[0].p, &wanted);
-
-    Array *borrowed = new_array(&wanted);
-    if (!borrowed || builder->running)
-        return borrowed;
-    Array *copy = PyArray_NewCopy(borrowed, KEEP_ORDER);
-    Py_DecRef(&borrowed->head);
-    return copy;
+    const DeviceHooks *hooks = builder->context->call->version->hooks;
+    if (hooks)
+        return hooks->build_array(builder, slot[0].p, &wanted, template->resident, build_host_array);
+    return (Object *)build_host_array(builder, slot[0].p, &wanted);
 }
 
 static Object *build(Builder *builder, const Template *template, const ol_value *slot);
@@ -149,13 +130,13 @@ static Object *build(Builder *builder, const Template *template, const ol_value 
     case CONSTANT:
         return hold(template->object);
     case REACHED:
-        return hold(builder->registers[template->number]);
+        return hold(builder->context->call->registers[template->number]);
     case PYTHON_NUMBER:
         return build_python_number((Dtype *)template->object, slot);
     case NUMPY_SCALAR:
         return build_numpy_scalar((Dtype *)template->object, slot);
     case ARRAY:
-        return (Object *)build_array(builder, template, slot);
+        return build_array(builder, template, slot);
     case CHOICE: {
         const Template *option = template->parts;
         for (ol_index skipped = slot++->i; skipped; skipped--)

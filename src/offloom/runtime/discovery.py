@@ -1,0 +1,68 @@
+"""Device names, and finding the devices that they stand for.
+
+A family's driver is loaded only when one of its devices is asked for.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+from offloom.support.diagnostics import DeviceError
+
+if TYPE_CHECKING:
+    from offloom.runtime.device import Device
+
+FAMILIES = ("cuda", "opencl")
+
+_found: dict[str, list[Device]] = {}
+_lost: set[str] = set()
+"""The families that were in use before a fork."""
+_lock = threading.RLock()
+
+
+def canonical(name: object) -> str:
+    """Interned. The first device of a family has no number."""
+    if name == "cpu":
+        return "cpu"
+    match = isinstance(name, str) and re.fullmatch(r"(cuda|opencl)(?::0*([1-9][0-9]*|0))?", name)
+    if not match:
+        raise DeviceError(
+            'that is not the name of a device.\n  Names are like "cuda", "cuda:1" and "opencl".'
+        )
+    return sys.intern(match[1] if match[2] in (None, "0") else f"{match[1]}:{match[2]}")
+
+
+def family_devices(family: str) -> list[Device]:
+    """At least one; otherwise it raises a `DeviceError` that says how to get one."""
+    with _lock:
+        if family in _lost:
+            from offloom.runtime.device import fork_error
+
+            raise fork_error(family)
+        if family not in _found:
+            _found[family] = importlib.import_module(f"offloom.runtime.{family}").find_devices()
+        return _found[family]
+
+
+def find(name: str) -> Device | None:
+    """Takes a canonical name. None stands for the CPU."""
+    if name == "cpu":
+        return None
+    found = {device.name: device for device in family_devices(name.partition(":")[0])}
+    if name not in found:
+        raise DeviceError(f"there is no such device.\n  Choose from {', '.join(map(repr, found))}.")
+    return found[name]
+
+
+def _lose_the_parents_drivers() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _lost.update(_found)
+
+
+os.register_at_fork(after_in_child=_lose_the_parents_drivers)
