@@ -19,7 +19,8 @@ def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusa
         return Refusal(exit.span, f"{quoted(exit.span)} can leave the loop early")
     for stmt in walk(loop.body):
         if isinstance(stmt, Call):
-            return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which needs Python")
+            why = "runs in order" if stmt.native else "needs Python"
+            return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which {why}")
         if isinstance(stmt, Use | Enqueue):
             return Refusal(stmt.span, f"{quoted(stmt.span)} works with the device")
     carried = assigned_in(loop.body) - defined_in(loop.body)

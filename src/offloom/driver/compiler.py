@@ -128,7 +128,8 @@ def compile_function(
     for stmt in walk(chain(code.body, *kernels)):
         if isinstance(stmt, Call):
             where = ", on the host" if gpu and stmt.effect != "device" else ""
-            planner.remark(stmt.span, "library", f"calls {stmt.label} in Python{where}")
+            how = "directly" if stmt.native else "in Python"
+            planner.remark(stmt.span, "library", f"calls {stmt.label} {how}{where}")
         elif isinstance(stmt, Check | Fail):
             planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
     manifest = _manifest(translation, emitted.kernels)

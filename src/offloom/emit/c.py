@@ -156,6 +156,21 @@ class _HostPrinter(Printer):
             self.line(f"context->out[{at}].{_member(type)} = {text};")
         self.out_slots = max(self.out_slots, len(sent))
 
+    def native(self, call: Call) -> None:
+        (_, address), *given = (
+            ("void *", self.use(*self.data(value)))
+            if isinstance(value, ArrayVar)
+            else (C.types[value.type], self.expr(value))
+            for value in call.values
+        )
+        if call.native == "store":
+            self.line(f"*({given[0][0]} *){address} = {given[0][1]};")
+            return
+        ((name, result),) = self.storage(call.results[0])
+        types, arguments = (", ".join(pair[part] for pair in given) for part in (0, 1))
+        called = f"(({result} (*)({types})){address})({arguments})"
+        self.declare(name, result, called if call.native == "call" else f"*({result} *){address}")
+
     # --- Statements ---
 
     def body(self, body: Body) -> None:
@@ -173,6 +188,8 @@ class _HostPrinter(Printer):
             case Return(outcome, values):
                 self.send(values)
                 self.line(f"return {outcome};")
+            case Call() if stmt.native:
+                self.native(stmt)
             case Call(outcome, values, results):
                 self.send(values)
                 self.line(f"if ({_SERVICES}call(context, {outcome})) return OL_STOPPED;")

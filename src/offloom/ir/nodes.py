@@ -256,6 +256,9 @@ class Call:
     effect: Literal["pure", "view", "output", "device"] = "pure"
     """"view": array results may share memory with `values`. "output": users see it happen.
     "device": it works on the device's copies of the arrays."""
+    native: Literal["call", "load", "store"] | None = None
+    """Does what the outcome does, without Python. The first value is an address: of a C function
+    that takes the others (an array as a pointer), of the result, or for the second value."""
 
 
 # --- Statements that only lowering makes ---
