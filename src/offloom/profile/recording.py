@@ -12,7 +12,7 @@ _LABELS = {"to_device": "to device", "from_device": "from device", "allocations"
 
 
 class Profile:
-    """Counts the work of all threads on all devices. Inside its block it shows the counts so far."""
+    """Counts the work of all threads on all devices. Inside its block it shows that so far."""
 
     def __init__(self) -> None:
         self._start = totals()

@@ -336,8 +336,8 @@ def _copy_within_device(target: Phantom, source: Phantom) -> bool:
         return False
     if np.may_share_memory(target, source) or _memory_of(target) is _memory_of(source):
         between = allocate(target.home, target.shape, target.dtype, _order_of(source))._phantom
-        directions = (slice(None, None, -1 if step < 0 else 1) for step in source.strides)
-        between = cast(Phantom, between[(*directions, ...)])
+        backwards = tuple(axis for axis, step in enumerate(source.strides) if step < 0)
+        between = cast(Phantom, np.flip(between, backwards)) if backwards else between
         _transfer(target.home, between, source)
         source = between
     _transfer(target.home, target, source)

@@ -56,7 +56,8 @@ def leading_dimension(matrix: np.ndarray) -> int | None:
     (rows, columns), (between, within) = matrix.shape, matrix.strides
     step, rest = divmod(between, matrix.itemsize) if rows > 1 else (columns, 0)
     fits = (columns == 1 or within == matrix.itemsize) and step >= columns and not rest
-    return int(step) if fits else None
+    # NumPy aligns a complex number like its parts, and CUDA like the whole.
+    return int(step) if fits and not matrix.ctypes.data % matrix.itemsize else None
 
 
 class Blas:
@@ -87,7 +88,6 @@ class Blas:
         (rows, inner), columns = a.shape, b.shape[1]
         is_wide = max(rows, inner, columns, a_step, b_step) >= 2**31
         size = c_int64 if is_wide else c_int
-        # Complex scalars are read as aligned pairs, which NumPy's memory suits.
         one, zero = np.ones(1, out.dtype), np.zeros(1, out.dtype)
         self._call(
             f"cublas{_PREFIXES[out.dtype.name]}gemm_v2{'_64' * is_wide}",

@@ -18,7 +18,7 @@ from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import Phantom
 
 _NOT_INITIALIZED, _NO_DEVICE = 3, 100
-_STICKY_ERRORS = range(700, 720)
+_STICKY_ERRORS = (700, 702, 710, *range(714, 720))
 _MULTIPROCESSORS, _THREADS_PER_MULTIPROCESSOR, _MAJOR, _MINOR = 16, 39, 75, 76
 _MOST_THREADS_PER_BLOCK = 0
 _POINTERS_DEVICE = 9

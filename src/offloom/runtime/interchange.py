@@ -36,7 +36,7 @@ class _Capsule:
             raise BufferError("it gave something other than an unused DLPack capsule")
         is_versioned = name(capsule) == b"dltensor_versioned"
         self.flags = ctypes.c_uint64.from_address(start + 24).value if is_versioned else None
-        self.device = (ctypes.c_int32 * 2).from_address(start + (40 if is_versioned else 8))
+        self.device: Any = (ctypes.c_int32 * 2).from_address(start + (40 if is_versioned else 8))
 
 
 # --- Export ---

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import io
@@ -32,7 +33,7 @@ class _Multiprocessor(NamedTuple):
     warps: int
     groups: int
     shared_kib: int
-    count: int
+    per_gpu: int
     """In a well-known GPU of its kind."""
 
 
@@ -54,7 +55,7 @@ def model_gpu(arch: str) -> Gpu:
     unit = _multiprocessor(arch)
     return Gpu(
         "cuda",
-        units=unit.count,
+        units=unit.per_gpu,
         lanes_per_unit=unit.warps * _WARP,
         group_lanes=GROUP_LANES,
         local_bytes=48 << 10,
@@ -63,8 +64,10 @@ def model_gpu(arch: str) -> Gpu:
 
 
 def require_installed() -> None:
-    if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.core")):
-        raise missing_extra("cuda-core", "cuda")
+    with contextlib.suppress(ImportError):  # There is no package `cuda` to look in.
+        if importlib.util.find_spec("cuda.core"):
+            return
+    raise missing_extra("cuda-core", "cuda")
 
 
 def build_cubin(source: str, arch: str, wide: bool = False) -> bytes:

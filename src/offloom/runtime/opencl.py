@@ -40,7 +40,7 @@ def _pyopencl() -> Any:
 def find_devices() -> list[Device]:
     """GPUs come first, and of those the ones with memory of their own."""
     cl = _pyopencl()
-    found = []
+    found: list[Any] = []
     with contextlib.suppress(cl.Error):  # Having none is an error to OpenCL.
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):

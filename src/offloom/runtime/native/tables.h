@@ -65,7 +65,7 @@ typedef struct {
     ol_index pair_count;
     const Pair *pairs;
     const Outcome *outcomes;
-    Object *chooser, *choice; /* it serves only while this context variable, if any, has this value */
+    Object *chooser, *choice; /* a context variable or null, and the value that it must have */
     const struct DeviceHooks *hooks; /* null if no device and no resident array takes part */
     struct Device *device;           /* null on the CPU */
     struct Module *module;

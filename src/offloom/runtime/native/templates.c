@@ -98,7 +98,8 @@ static Object *build_array(Builder *builder, const Template *template, const ol_
     }
     const DeviceHooks *hooks = builder->context->call->version->hooks;
     if (hooks)
-        return hooks->build_array(builder, slot[0].p, &wanted, template->resident, build_host_array);
+        return hooks->build_array(builder, slot[0].p, &wanted, template->resident,
+                                  build_host_array);
     return (Object *)build_host_array(builder, slot[0].p, &wanted);
 }
 

@@ -41,7 +41,7 @@ typedef struct {
     int (*launch)(Device *device, const KernelCall *call);
     /* Moves a marker, which is null at first, to the end of the queue. */
     int (*mark)(Device *device, void **marker);
-    /* May return PENDING, within a few milliseconds. The caller has `waited` so many nanoseconds. */
+    /* May return PENDING, within a few milliseconds. `waited` is in nanoseconds. */
     int (*reach)(Device *device, void *marker, ol_index waited);
     /* Stores a pinned int32 at the start of `memory` now, ahead of the queue. */
     int (*overtake)(Device *device, void *memory, const int *word);

@@ -162,7 +162,8 @@ static Pattern pattern_at(const Set *set, ol_index index, ol_index position) {
 static Pattern flattened(Pattern pattern, ol_index position) {
     if (!pattern.pitch)
         return pattern;
-    ol_index phase = modulo(position - pattern.start, pattern.pitch), inside = phase < pattern.width;
+    ol_index phase = modulo(position - pattern.start, pattern.pitch),
+             inside = phase < pattern.width;
     return (Pattern){0, inside, 0, position - phase + (inside ? pattern.width : pattern.pitch)};
 }
 

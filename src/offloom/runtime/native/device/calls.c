@@ -18,7 +18,8 @@ static Device *home_of(const Argument *argument) {
 /* Python must never be handed a phantom, even one over real memory. */
 static int replace_phantom(Argument *argument) {
     Array *phantom = argument->buffer.owner;
-    Array *plain = home_of(argument) ? new_array(phantom) : new_phantom(PyArray_Type, phantom, hold(phantom));
+    Array *plain =
+        home_of(argument) ? new_array(phantom) : new_phantom(PyArray_Type, phantom, hold(phantom));
     if (!plain)
         return 1;
     argument->phantom = phantom;
@@ -114,7 +115,8 @@ static int mirror_arguments(Context *context, int resident) {
         for (next = first + 1; next < count && members[next].span.start < stop; next++)
             if (members[next].span.stop > stop)
                 stop = members[next].span.stop;
-        if ((resident ? mirror_resident_group : mirror_host_group)(context, members + first, next - first, stop))
+        if ((resident ? mirror_resident_group : mirror_host_group)(context, members + first,
+                                                                   next - first, stop))
             return 1;
     }
     return 0;
@@ -143,7 +145,8 @@ static int begin_call(Context *context) {
             return 1;
         context->visible.device = &device_services;
     }
-    call->has_begun = !mirror_arguments(context, 1) && !(call->session && mirror_arguments(context, 0));
+    call->has_begun =
+        !mirror_arguments(context, 1) && !(call->session && mirror_arguments(context, 0));
     return !call->has_begun;
 }
 

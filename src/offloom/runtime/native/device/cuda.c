@@ -86,8 +86,9 @@ static int cuda_zero(Device *device, void *memory, ol_index bytes) {
 
 static CudaPlane cuda_plane(const Side *side, int on_host) {
     char *start = (char *)side->memory + side->offset;
-    return on_host ? (CudaPlane){.type = CUDA_HOST_MEMORY, .host = start, .pitch = side->pitch[0]}
-                   : (CudaPlane){.type = CUDA_DEVICE_MEMORY, .device = start, .pitch = side->pitch[0]};
+    return on_host
+               ? (CudaPlane){.type = CUDA_HOST_MEMORY, .host = start, .pitch = side->pitch[0]}
+               : (CudaPlane){.type = CUDA_DEVICE_MEMORY, .device = start, .pitch = side->pitch[0]};
 }
 
 static CudaVolume cuda_volume(CudaPlane plane, const Side *side) {
@@ -112,7 +113,8 @@ static int cuda_copy(Device *device, const Box *box) {
     } else if (box->direction == TO_HOST) {
         return IN_CONTEXT(device, cuMemcpyDtoHAsync_v2(to.host, from.device, width, LEGACY_STREAM));
     } else {
-        return IN_CONTEXT(device, cuMemcpyDtoDAsync_v2(to.device, from.device, width, LEGACY_STREAM));
+        return IN_CONTEXT(device,
+                          cuMemcpyDtoDAsync_v2(to.device, from.device, width, LEGACY_STREAM));
     }
     /* The driver may refuse pitches that cuMemAllocPitch did not choose. */
     return result == CUDA_INVALID_VALUE ? TOO_INTRICATE : result;

@@ -67,7 +67,7 @@ Object *offloom_new_array(Device *device, Dtype *dtype, ol_index length, int zer
     Array *phantom = 0;
     if (block) {
         if (zeroed)
-            zero_block(session, block, bytes);
+            fill_with_zeros(session, block->memory, bytes);
         take_gil(&errand.call);
         Array wanted = {.data = block->address, .ndim = 1, .shape = &length, .dtype = dtype,
                         .flags = WRITEABLE};

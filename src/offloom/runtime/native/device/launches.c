@@ -53,8 +53,7 @@ static int allocate_status(Session *session) {
         code = device->backend->allocate(device, bytes, host, 0, &status);
     if (code) {
         free(host);
-        return code == NO_ROOM ? STOP(session, "memory_error", "LL", bytes, LOAD(device->held_bytes))
-                               : fails(session, code, "allocating memory");
+        return session->stopped || allocation_fails(session, code, bytes);
     }
     channel->status = status;
     channel->status_on_host = host;
@@ -80,9 +79,7 @@ static int prepare_status(Session *session) {
         return 1;
     if (channel->status_is_zero)
         return 0;
-    if (begin_work(session) ||
-        fails(session, device->backend->zero(device, channel->status, channel->status_bytes), "filling memory") ||
-        drain(session))
+    if (fill_with_zeros(session, channel->status, channel->status_bytes) || drain(session))
         return 1;
     channel->status_is_zero = 1;
     return 0;
@@ -103,7 +100,8 @@ static int serve_enqueue(ol_context *visible, const ol_grid *grid, int count,
     size_t sizes[LEADING + 2 * count];
     int passed = 0, wide = grid->wide != 0;
 #define PASS(size, ...)                                                                           \
-    (values[passed] = (ol_value){__VA_ARGS__}, pointers[passed] = values + passed, sizes[passed++] = size)
+    (values[passed] = (ol_value){__VA_ARGS__}, pointers[passed] = values + passed,                \
+     sizes[passed++] = size)
     PASS(sizeof(void *), .p = session->channel->status);
     PASS(sizeof(ol_index), .i = 0);
     for (const ol_argument *argument = arguments; argument < arguments + count; argument++) {

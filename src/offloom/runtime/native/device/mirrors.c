@@ -37,7 +37,8 @@ static Mirror *new_mirror(Session *session, char *host, ol_index bytes) {
         lacks_host_memory(session);
         return 0;
     }
-    *mirror = (Mirror){host, bytes, .ready[OL_HOST] = 1, .may_share = session->device->is.shares_memory};
+    *mirror =
+        (Mirror){host, bytes, .ready[OL_HOST] = 1, .may_share = session->device->is.shares_memory};
     return mirror;
 }
 
@@ -84,7 +85,8 @@ static Mirror *mirror_of(Session *session, Buffer *buffer) {
     if (buffer->mirror)
         return buffer->mirror;
     const Array *array = buffer->given ? 0 : buffer->owner;
-    Bounds span = array ? bounds(array) : (Bounds){buffer->data, (char *)buffer->data + buffer->bytes};
+    Bounds span =
+        array ? bounds(array) : (Bounds){buffer->data, (char *)buffer->data + buffer->bytes};
     Mirror *mirror = new_mirror(session, span.start, span.stop - span.start);
     if (!mirror)
         return 0;
@@ -136,16 +138,9 @@ static int provide_memory(Session *session, Mirror *mirror) {
     return !block;
 }
 
-static int zero_block(Session *session, Block *block, ol_index bytes) {
-    Device *device = session->device;
-    return bytes && (begin_work(session) ||
-                     fails(session, device->backend->zero(device, block->memory, round_up(bytes, 4)),
-                           "filling memory"));
-}
-
 static int make_ready(Session *session, Mirror *mirror, int side, int overwrites_all) {
     if (side == OL_HOST)
-        return STOP(session, "internal_error", "s", "the host uses an array that it has no room for");
+        return STOP(session, "internal_error", "s", "the host uses a device's array");
     if (provide_memory(session, mirror))
         return 1;
     mirror->ready[OL_DEVICE] = 1;
@@ -153,7 +148,7 @@ static int make_ready(Session *session, Mirror *mirror, int side, int overwrites
         return 0;
     mirror->contents = OL_UNSET;
     return !overwrites_all && !is_uniform(&mirror->stale[OL_DEVICE], 0, mirror->bytes, 1) &&
-           zero_block(session, mirror->block, mirror->bytes);
+           fill_with_zeros(session, mirror->place.memory, mirror->bytes);
 }
 
 /* Gives the mirror device memory that can outlive the host's. */
@@ -164,7 +159,8 @@ static int stop_sharing(Session *session, Mirror *mirror) {
     Block *borrowed = mirror->block, *block = allocate_array_block(session, mirror->bytes);
     if (!block)
         return 1;
-    transfer(session, contiguous_box(ON_DEVICE, (Side){block->memory}, mirror->place, mirror->bytes), 0);
+    transfer(session,
+             contiguous_box(ON_DEVICE, (Side){block->memory}, mirror->place, mirror->bytes), 0);
     mirror->place.offset = 0;
     set_block(mirror, block);
     release_block(session, borrowed);
@@ -231,7 +227,8 @@ static void note_write(Session *session, Mirror *mirror, int side, const Set *wa
     change(&mirror->stale[side], DIFFERENCE, wanted, &session->scratch);
     int claims_gaps = mirror->solid && hull.width <= 2 * bytes_in(wanted) &&
                       is_uniform(&mirror->stale[side], hull.start, end_of(&hull), 0);
-    if (change(&mirror->stale[!side], UNION, claims_gaps ? &(Set){&hull, 1} : wanted, &session->scratch))
+    if (change(&mirror->stale[!side], UNION, claims_gaps ? &(Set){&hull, 1} : wanted,
+               &session->scratch))
         mirror->use_count = 0;
 }
 

@@ -74,7 +74,8 @@ static int opencl_pin(Device *device, ol_index bytes, void **host) {
 
 static int opencl_zero(Device *device, void *memory, ol_index bytes) {
     static const int zero;
-    return cl.clEnqueueFillBuffer(device->is.queue, memory, &zero, sizeof zero, 0, bytes, NO_EVENTS);
+    return cl.clEnqueueFillBuffer(device->is.queue, memory, &zero, sizeof zero, 0, bytes,
+                                  NO_EVENTS);
 }
 
 static int opencl_copy(Device *device, const Box *box) {
@@ -93,15 +94,17 @@ static int opencl_copy(Device *device, const Box *box) {
                        : cl.clEnqueueWriteBuffer(queue, first->memory, 0, first->offset, box->width,
                                                  host, NO_EVENTS);
     }
-    size_t origin[3] = {first->offset}, other[3] = {box->direction == ON_DEVICE ? second->offset : 0};
+    size_t origin[3] = {first->offset},
+           other[3] = {box->direction == ON_DEVICE ? second->offset : 0};
     size_t region[3] = {box->width, box->count[0], box->count[1]};
 #define SHAPE                                                                                     \
     origin, other, region, first->pitch[0], planes * first->pitch[1], second->pitch[0],           \
         planes * second->pitch[1]
-    int code = box->direction == ON_DEVICE
-                   ? cl.clEnqueueCopyBufferRect(queue, first->memory, second->memory, SHAPE, NO_EVENTS)
-                   : (fetches ? cl.clEnqueueReadBufferRect : cl.clEnqueueWriteBufferRect)(
-                         queue, first->memory, 0, SHAPE, host, NO_EVENTS);
+    int code =
+        box->direction == ON_DEVICE
+            ? cl.clEnqueueCopyBufferRect(queue, first->memory, second->memory, SHAPE, NO_EVENTS)
+            : (fetches ? cl.clEnqueueReadBufferRect : cl.clEnqueueWriteBufferRect)(
+                  queue, first->memory, 0, SHAPE, host, NO_EVENTS);
 #undef SHAPE
     /* Some drivers want room for the gap after the last row. */
     return code == CL_INVALID_VALUE ? TOO_INTRICATE : code;

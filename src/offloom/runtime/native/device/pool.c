@@ -57,7 +57,8 @@ static int new_block(Device *device, ol_index bytes, void *host, int read_only, 
     if (!host && LOAD(device->held_bytes) + bytes > device->is.capacity)
         return NO_ROOM;
     Block *block = calloc(1, sizeof(Block));
-    int code = block ? device->backend->allocate(device, bytes, host, read_only, &block->memory) : NO_ROOM;
+    int code =
+        block ? device->backend->allocate(device, bytes, host, read_only, &block->memory) : NO_ROOM;
     if (!code) {
         block->address = device->backend->has_addresses
                              ? block->memory
@@ -95,7 +96,8 @@ static Block *keep(Device *device, Block *blocks, ol_index limit) {
     if (device->kept_bytes > limit || (device->kept_count > MOST_KEPT_BLOCKS && limit < ENDLESS)) {
         device->kept_bytes = device->kept_count = 0;
         for (Block **link = &device->kept, *block; (block = *link);) {
-            if (device->kept_bytes + block->bytes <= limit && device->kept_count < MOST_KEPT_BLOCKS) {
+            if (device->kept_bytes + block->bytes <= limit &&
+                device->kept_count < MOST_KEPT_BLOCKS) {
                 device->kept_bytes += block->bytes;
                 device->kept_count++;
                 link = &block->next;
@@ -163,8 +165,7 @@ static Block *allocate_block(Session *session, ol_index bytes, void *host, int r
                 return 0;
             code = new_block(device, size, host, read_only, &block);
         }
-        if (code == NO_ROOM ? STOP(session, "memory_error", "LL", bytes, LOAD(device->held_bytes))
-                            : fails(session, code, "allocating memory"))
+        if (allocation_fails(session, code, bytes))
             return 0;
     }
     block->references = 1;
@@ -221,7 +222,7 @@ static Object *capsule_for(Block *block) {
     return capsule;
 }
 
-/* Where the driver finds an address of a phantom's. Memory that has no block is another library's. */
+/* Where the driver finds an address of a phantom's. What has no block is another library's. */
 static Side locate(Session *session, const Array *phantom, char *address) {
     enum { BASE_ALIGNMENT = 256 }; /* as of any allocation */
     Object *base = phantom->base;

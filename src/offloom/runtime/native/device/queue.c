@@ -1,4 +1,4 @@
-/* Waiting for the queue without the GIL, seeing Ctrl-C meanwhile, and looking for failed kernels. */
+/* Waiting for the queue without the GIL, seeing Ctrl-C meanwhile, and noticing failed kernels. */
 
 enum { LAST_STATUS, STOP_WORD };
 
@@ -48,6 +48,8 @@ static void return_channel(Session *session) {
         return;
     for (Stage *stage = channel->stages; stage < channel->stages + STAGES; stage++)
         stage->arrival_count = 0;
+    if (session->stopped && session->launches) /* One of them may fail unseen. */
+        channel->status_is_zero = 0;
     pthread_mutex_lock(&session->device->lock);
     channel->next = session->device->channels;
     session->device->channels = channel;
@@ -88,7 +90,7 @@ static int has_failed(Session *session) {
 
 /* Whether a kernel may have failed without the host knowing yet. */
 static int is_in_doubt(const Session *session) {
-    return session->unchecked_since || session->paced == 2;
+    return session->unchecked_since || session->paced == MARKED_AFTER_LOOK;
 }
 
 /* The device has done the stage's copies. */
@@ -110,7 +112,8 @@ static int drain(Session *session) {
         looks = 0;
     if (mark(session, &channel->end_marker) || await(session, channel->end_marker))
         return 1;
-    session->busy = session->fetching = session->paced = 0;
+    session->busy = session->fetching = 0;
+    session->paced = UNMARKED;
     if (looks)
         has_failed(session);
     for (Stage *stage = channel->stages; stage < channel->stages + STAGES; stage++)
@@ -125,8 +128,9 @@ static int keep_pace(Session *session) {
     Channel *channel = session->channel;
     if (session->paced && await(session, channel->pace_marker))
         return 1;
-    if (session->paced == 2 && has_failed(session))
+    if (session->paced == MARKED_AFTER_LOOK && has_failed(session))
         return 1;
-    session->paced = session->unchecked_since ? 2 : 1;
-    return (session->paced == 2 && request_status(session)) || mark(session, &channel->pace_marker);
+    int looks = session->unchecked_since != 0;
+    session->paced = looks ? MARKED_AFTER_LOOK : MARKED;
+    return (looks && request_status(session)) || mark(session, &channel->pace_marker);
 }

@@ -2,11 +2,18 @@
 
    Functions return a new reference, or null with an exception or the call's error set. */
 
-static Object *earlier_resident(Builder *builder, const Array *wanted) {
-    for (ol_index index = 0; index < PyList_Size(builder->residents); index += 2)
-        if (same_array((Array *)PyList_GetItem(builder->residents, index), wanted))
-            return hold(PyList_GetItem(builder->residents, index + 1));
-    return 0;
+/* `built` lists each earlier phantom and then its `ol.Array`, which an equal phantom gets too. */
+static Object *resident_for(Object *built, Array *phantom) {
+    for (ol_index index = 0; index < PyList_Size(built); index += 2)
+        if (same_array((Array *)PyList_GetItem(built, index), phantom))
+            return hold(PyList_GetItem(built, index + 1));
+    Object *array = PyType_GenericAlloc(array_type, 0);
+    if (!array || PyObject_SetAttr(array, phantom_name, &phantom->head) ||
+        PyList_Append(built, &phantom->head) || PyList_Append(built, array)) {
+        Py_DecRef(array);
+        return 0;
+    }
+    return array;
 }
 
 /* Takes the reference to `base`, which keeps the memory. */
@@ -25,13 +32,8 @@ static Array *new_phantom(Object *type, const Array *wanted, Object *base) {
 static Object *build_resident(Builder *builder, Object *type, const Array *wanted, Object *base) {
     Array *phantom = new_phantom(type, wanted, base);
     Object *array = 0;
-    if (phantom && (builder->residents || (builder->residents = PyList_New(0))) &&
-        !(array = earlier_resident(builder, wanted)) && (array = PyType_GenericAlloc(array_type, 0)) &&
-        (PyObject_SetAttr(array, phantom_name, &phantom->head) ||
-         PyList_Append(builder->residents, &phantom->head) || PyList_Append(builder->residents, array))) {
-        Py_DecRef(array);
-        array = 0;
-    }
+    if (phantom && (builder->residents || (builder->residents = PyList_New(0))))
+        array = resident_for(builder->residents, phantom);
     Py_DecRef((Object *)phantom);
     return array;
 }
@@ -62,11 +64,12 @@ static Object *build_over_device_copy(Builder *builder, Buffer *buffer, Array wa
     Call *call = builder->context->call;
     Session *session = call->session;
     Mirror *mirror = mirror_of(session, buffer);
-    int stopped = !mirror ||
-                  (!builder->running && (stop_sharing(session, mirror) ||
-                                         use_array(session, mirror, &wanted, OL_DEVICE, OL_READ))) ||
-                  provide_memory(session, mirror) ||
-                  (builder->running && begin_work(session)); /* Python will add to the queue. */
+    int stopped =
+        !mirror ||
+        (!builder->running && (stop_sharing(session, mirror) ||
+                               use_array(session, mirror, &wanted, OL_DEVICE, OL_READ))) ||
+        provide_memory(session, mirror) ||
+        (builder->running && begin_work(session)); /* Python will add to the queue. */
     take_gil(call);
     if (stopped)
         return 0;
@@ -79,7 +82,8 @@ static Object *build_over_device_copy(Builder *builder, Buffer *buffer, Array wa
 static int prepare_host_copy(Builder *builder, Buffer *buffer, const Array *wanted) {
     Call *call = builder->context->call;
     int stopped = builder->running ? !mirror_of(call->session, buffer)
-                                   : buffer->mirror && use_array(call->session, buffer->mirror, wanted, OL_HOST, OL_READ);
+                                   : buffer->mirror && use_array(call->session, buffer->mirror,
+                                                                 wanted, OL_HOST, OL_READ);
     take_gil(call);
     return stopped;
 }

@@ -36,7 +36,7 @@ typedef struct Session {
     int stopped;  /* by an error, an interrupt, or a kernel that has `failed` */
     int failed;
     ol_index launches;
-    int paced;                /* `pace_marker` is in the queue, after a look if this is 2 */
+    enum { UNMARKED, MARKED, MARKED_AFTER_LOOK } paced; /* whether `pace_marker` is in the queue */
     ol_index unchecked_since; /* the time of the first launch that may have failed unseen, or 0 */
     Set wanted, part, scratch;
 } Session;
@@ -73,7 +73,8 @@ static int stop_with_exception(Session *session, Object *exception) {
 /* `method` is one of those in `device.py` that word an error. */
 #define STOP(session, method, ...)                                                                \
     (take_gil((session)->context->call),                                                          \
-     stop_with_exception(session, PyObject_CallMethod((session)->device->is.owner, method, __VA_ARGS__)))
+     stop_with_exception(session,                                                                 \
+                         PyObject_CallMethod((session)->device->is.owner, method, __VA_ARGS__)))
 
 static int lacks_host_memory(Session *session) {
     take_gil(session->context->call);
@@ -83,4 +84,10 @@ static int lacks_host_memory(Session *session) {
 /* Takes what a backend returned. */
 static int fails(Session *session, int code, const char *task) {
     return code && STOP(session, "driver_error", "si", task, code);
+}
+
+static int allocation_fails(Session *session, int code, ol_index bytes) {
+    if (code == NO_ROOM)
+        return STOP(session, "memory_error", "LL", bytes, LOAD(session->device->held_bytes));
+    return fails(session, code, "allocating memory");
 }

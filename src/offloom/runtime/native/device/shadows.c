@@ -15,9 +15,11 @@ enum { SMALLEST_SHADOW = 16, MOST_SPARE_SHADOWS = 16 };
 static Shadow *spare_shadows[64];
 
 static void release_shadow(Object *capsule) {
-    Shadow *shadow = PyCapsule_GetPointer(capsule, 0), **spares = spare_shadows + shadow->size_class;
+    Shadow *shadow = PyCapsule_GetPointer(capsule, 0),
+           **spares = spare_shadows + shadow->size_class;
     shadow->depth = *spares ? (*spares)->depth + 1 : 1;
-    if (shadow->depth > MOST_SPARE_SHADOWS || (shadow->touched && shadow->size_class > SMALLEST_SHADOW)) {
+    if (shadow->depth > MOST_SPARE_SHADOWS ||
+        (shadow->touched && shadow->size_class > SMALLEST_SHADOW)) {
         munmap(shadow->memory, (size_t)1 << shadow->size_class);
         free(shadow);
         return;

@@ -1,4 +1,4 @@
-/* Copies between the host and a device, and within a device.
+/* Copies between the host and a device, and copies and fills within a device.
 
    A send has taken its data when it returns. A fetch is complete only after `collect`. */
 
@@ -6,7 +6,8 @@ enum { DIRECT_BYTES = 256 << 10, MOST_DIRECT_BYTES = 64 << 20 };
 
 static int enqueue_copy(Session *session, Box box) {
     box = simplified(box);
-    int code = is_regular(&box) ? session->device->backend->copy(session->device, &box) : TOO_INTRICATE;
+    int code =
+        is_regular(&box) ? session->device->backend->copy(session->device, &box) : TOO_INTRICATE;
     if (code != TOO_INTRICATE)
         return fails(session, code, "copying");
     int axis = axis_to_slice(&box);
@@ -51,11 +52,12 @@ static int copy_in_stages(Session *session, Box box) {
     if (!stage)
         return 1;
     Box first = box, second = box;
-    first.to = second.from = (Side){stage->memory, stage->used, {box.width, box.width * box.count[0]}};
+    first.to = second.from =
+        (Side){stage->memory, stage->used, {box.width, box.width * box.count[0]}};
     stage->used += round_up(bytes, 64);
     if (box.direction == TO_DEVICE) {
         copy_on_host(session->context, first);
-        return enqueue_copy(session, second);
+        return is_interrupted(session) || enqueue_copy(session, second);
     }
     stage->arrivals[stage->arrival_count++] = second;
     session->fetching = 1;
@@ -89,6 +91,15 @@ static int transfer(Session *session, Box box, int in_place) {
                                                                      : copy_in_stages(session, box);
 }
 
+/* All device memory has room for whole 32-bit words. */
+static int fill_with_zeros(Session *session, void *memory, ol_index bytes) {
+    if (begin_work(session))
+        return 1;
+    Device *device = session->device;
+    int code = bytes ? device->backend->zero(device, memory, round_up(bytes, 4)) : 0;
+    return fails(session, code, "filling memory");
+}
+
 static int collect(Session *session) {
     return session->fetching && drain(session);
 }
@@ -113,7 +124,7 @@ static int transfer_set(Session *session, const Set *set, int direction, Side to
 
 /* --- Between two arrays of one shape, whose layouts may differ. --- */
 
-typedef struct { ol_index count, to, from; } CopyAxis;
+typedef struct { ol_index count, to, from, rank; } CopyAxis;
 
 static int transfer_axes(Session *session, Box box, const CopyAxis *axes, int ndim) {
     if (ndim <= 2) {
@@ -140,16 +151,17 @@ static int transfer_array(Session *session, Box box, const Array *to, const Arra
     CopyAxis axes[MOST_AXES];
     int ndim = 0, kept = 0;
     for (int axis = 0; axis < to->ndim; axis++) {
-        CopyAxis next = {to->shape[axis], to->strides[axis], from->strides[axis]};
+        CopyAxis next = {to->shape[axis], to->strides[axis], from->strides[axis],
+                         labs(leader->strides[axis])};
         if (next.count == 1)
             continue;
         if (leader->strides[axis] < 0) {
             box.to.offset += (next.count - 1) * next.to;
             box.from.offset += (next.count - 1) * next.from;
-            next = (CopyAxis){next.count, -next.to, -next.from};
+            next = (CopyAxis){next.count, -next.to, -next.from, next.rank};
         }
         int place = ndim++;
-        for (; place && (leader == to ? axes[place - 1].to > next.to : axes[place - 1].from > next.from); place--)
+        for (; place && axes[place - 1].rank > next.rank; place--)
             axes[place] = axes[place - 1];
         axes[place] = next;
     }
