@@ -1,1 +1,1 @@
-"""offloom beside NumPy and Numba: `python -m benchmarks` and `python -m benchmarks.overheads`."""
+"""offloom beside its peers: `python -m benchmarks`, `benchmarks.overheads` and `benchmarks.gpu`."""

@@ -46,7 +46,8 @@ def level_field(threads: int) -> Iterator[None]:
             os.environ.pop(name, None)
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
             os.environ[name] = str(threads)
-        os.environ["OFFLOOM_CACHE_DIR"] = cache
+        for name in ("OFFLOOM", "CUPY", "TORCHINDUCTOR", "TRITON"):
+            os.environ[f"{name}_CACHE_DIR"] = os.path.join(cache, name.lower())
         yield
 
 
@@ -61,19 +62,24 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self.close()
 
-    def run(self, function: Callable, *arguments: object) -> Any:
+    def run(self, function: Callable, *arguments: object, timeout: float | None = None) -> Any:
+        timeout = timeout or self._timeout
         if self._pool is None:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self._pool.submit(_serve, self._timeout, function, arguments).result()
+            return self._pool.submit(_serve, timeout, function, arguments).result()
         except BrokenProcessPool:
-            self._close()
-            raise Failure(f"crashed, or took over {self._timeout:g} s") from None
+            self.close()
+            raise Failure(f"crashed, or took over {timeout:.3g} s") from None
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """End the process. The next `run` starts another."""
         if self._pool is not None:
+            # Abruptly, because a library that has lost its device can hang in its exit handlers.
+            with suppress(BrokenProcessPool):
+                self._pool.submit(os._exit, 0).result()
             self._pool.shutdown()
             self._pool = None
 

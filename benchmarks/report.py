@@ -31,7 +31,7 @@ class Row:
         return min(self.timings[peer].best for peer in PEERS) / self.timings["offloom"].best
 
 
-def describe_machine(threads: int) -> dict:
+def describe_machine(threads: int, packages: tuple = ("numpy", "numba", "offloom")) -> dict:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
@@ -39,7 +39,7 @@ def describe_machine(threads: int) -> dict:
         "processor": next(models, platform.machine()),
         "threads": threads,
         "python": platform.python_version(),
-        **{package: version(package) for package in ("numpy", "numba", "offloom")},
+        **{package: version(package) for package in packages},
     }
 
 
@@ -84,9 +84,12 @@ def format_row(row: Row, compiled_here: bool) -> str:
         numba = min(timings["Numba serial"], timings["Numba parallel"], key=lambda t: t.best)
         compilations = [f"{timing.compilation:.2f} s" for timing in (numba, timings["offloom"])]
     lines = [_LINE.format(row.workload, row.style, row.size, *times, ratio, *compilations).rstrip()]
-    for contender, failure in row.failures.items():
-        lines += [f"    {line}" for line in f"{contender}: {failure}".splitlines()[:10]]
-    return "\n".join(lines)
+    return "\n".join(lines + format_failures(row.failures))
+
+
+def format_failures(failures: dict[str, str]) -> list[str]:
+    reasons = (f"{contender}: {failure}" for contender, failure in failures.items())
+    return [f"    {line}" for reason in reasons for line in reason.splitlines()[:10]]
 
 
 def format_summary(rows: list[Row]) -> str:

@@ -48,14 +48,15 @@ def measure(contender: str, workload: Workload, size: str, seconds: float) -> tu
     best = first
     for _ in range(2):
         start, queued = time.perf_counter(), seconds_without_a_core()
-        best = min(best, _fastest_call(function, arguments, written, seconds))
+        best = min(best, fastest_call(function, arguments, written, seconds))
         disturbed = seconds_without_a_core() - queued > 0.3 * (time.perf_counter() - start)
         if not disturbed:
             break
     return Timing(first, best, disturbed), produced
 
 
-def _fastest_call(function: Callable, arguments: tuple, written: list, seconds: float) -> float:
+def fastest_call(function: Callable, arguments: tuple, written: list, seconds: float) -> float:
+    """Call for about `seconds`, restoring each (array, original) of `written` in between."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     # The first few calls also pay for fresh pages, so only the slowest get fewer than five.

@@ -19,10 +19,12 @@ def convolve(image, weights):
 
 
 def convolve_numpy(image, weights):
-    height, width = np.subtract(image.shape, weights.shape) + 1
+    kh, kw = weights.shape
+    height, width = image.shape[0] - kh + 1, image.shape[1] - kw + 1
     out = np.zeros((height, width), np.float32)
-    for (p, q), weight in np.ndenumerate(weights):
-        out += weight * image[p : p + height, q : q + width]
+    for p in range(kh):
+        for q in range(kw):
+            out += weights[p, q] * image[p : p + height, q : q + width]
     return out
 
 

@@ -1,0 +1,1 @@
+"""offloom beside CuPy, Numba-CUDA, JAX and `torch.compile`: `python -m benchmarks.gpu`."""
