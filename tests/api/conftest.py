@@ -1,3 +1,3 @@
-from tests.runtime.conftest import compiler
+from tests.runtime.conftest import compiler, run_script
 
-__all__ = ["compiler"]
+__all__ = ["compiler", "run_script"]

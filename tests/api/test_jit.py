@@ -127,16 +127,6 @@ def test_disabling_runs_the_function_undecorated(compiler, monkeypatch):
     assert compiler.requests == []
 
 
-def test_an_absent_device_is_named_with_the_remedy(monkeypatch):
-    with pytest.raises(ol.DeviceError, match=r"(?s)'cuda'.*device=\"cpu\""):
-        ol.jit(device="cuda")(plain)(1)
-    with pytest.raises(ol.DeviceError, match="'opencl'"):
-        ol.jit(plain).explain(1, device="opencl")
-    monkeypatch.setenv("OFFLOOM_DEVICE", "cuda:1")
-    with pytest.raises(ol.DeviceError, match="OFFLOOM_DEVICE=cpu"):
-        ol.jit(plain)(1)
-
-
 def test_a_refusal_shows_no_frame_of_the_compiler(compiler, monkeypatch):
     def refuse(*_):
         raise ol.CompileError("no", SPAN)
@@ -155,5 +145,4 @@ def test_only_functions_can_be_decorated(thing):
 
 def test_the_small_names():
     assert ol.prange(9, 2, -3) == range(9, 2, -3)
-    assert ol.devices() == ["cpu"]
     assert ol.__version__ == importlib.metadata.version("offloom")

@@ -27,6 +27,11 @@ def test_devices_describes_the_cpu(run, system_tool):
     assert all(word in result.output for word in ("cpu", "compiler", "threads", "vector math"))
 
 
+def test_devices_describes_each_accelerator(run, accelerator):
+    assert f"\n{accelerator}: " in (output := run("devices").output)
+    assert f"{accelerator}: none" not in output
+
+
 def test_devices_says_how_to_get_a_compiler(run, monkeypatch):
     monkeypatch.setenv("OFFLOOM_CC", "absent-cc")
     result = run("devices")

@@ -1,3 +1,9 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
 import pytest
 
 from tests.runtime.kernels import StandIn
@@ -10,3 +16,26 @@ def compiler(monkeypatch, tmp_path, system_tool):
     monkeypatch.setenv("OFFLOOM_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     return StandIn(monkeypatch)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Like `compiler`, with the run's own cache."""
+    return StandIn(monkeypatch)
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """Runs a program in a new process, with these variables added, and gives what it printed."""
+
+    def run(text, **variables):
+        script = tmp_path / "script.py"
+        script.write_text(f"import numpy as np\nimport offloom as ol\n{textwrap.dedent(text)}")
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | variables
+        done = subprocess.run(
+            [sys.executable, script], env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

@@ -16,6 +16,16 @@ VECTOR = b.Array("float64", 1)
 _PRELUDE = """\
 #include "offloom.h"
 #define SERVE(name, ...) context->services->name(context, ##__VA_ARGS__)
+#define DEVICE(name, ...) if (context->device->name(context, __VA_ARGS__)) return OL_STOPPED
+#define USE(slot, side, mode) /* all of a vector of 8-byte elements */ \\
+    DEVICE(use, (slot)[0].p, (slot)[1].p, 8, 1, \\
+           &(ol_axis){0, (slot)[2].i, (slot)[2].i, (slot)[3].i}, OL_##side, mode)
+#define ARRAY(slot) {(slot)[1], 8, 1, (slot)[0].p}
+#define NUMBER(value) {{value}, 8}
+#define ENQUEUE(kernel, groups, ...) do { \\
+    ol_argument passed[] = {__VA_ARGS__}; \\
+    DEVICE(enqueue, &(ol_grid){kernel, 1, 0, groups, 1, 1}, \\
+           sizeof passed / sizeof *passed, passed); } while (0)
 const int offloom_out_slots = 40;
 static ol_buffer *vector(ol_context *context, ol_value *slot, ol_index length) {
     ol_buffer *buffer = SERVE(allocate, 8 * length, 1);
@@ -46,6 +56,41 @@ def source(body, task=""):
     """)
 
 
+_DIALECTS = {
+    "cuda": """
+        typedef long long int64;
+        #define KERNEL(number, ...) extern "C" __global__ void kernel_##number( \\
+            volatile int *status, int64 first_group, __VA_ARGS__)
+        #define GLOBAL
+        #define GROUP (first_group + blockIdx.x)
+        #define CLAIM(status) (atomicCAS((int *)status, 0, 1) == 0)
+    """,
+    "opencl": """
+        typedef long int64;
+        #define KERNEL(number, ...) __kernel void kernel_##number( \\
+            __global volatile int *status, int64 first_group, __VA_ARGS__)
+        #define GLOBAL __global
+        #define GROUP (first_group + get_group_id(0))
+        #define CLAIM(status) (atomic_cmpxchg(status, 0, 1) == 0)
+    """,
+}
+
+
+def module(dialect, *kernels):
+    """Each kernel is its parameters, and a body that sees `GROUP`, `AT` and `FAIL`."""
+    shared = """
+        #define ARRAY(name) GLOBAL char *name, int64 name##_offset
+        #define AT(name, index) ((GLOBAL int64 *)(name + name##_offset))[index]
+        #define FAIL(outcome, value) if (CLAIM(status)) \\
+            ((GLOBAL int64 *)status)[1] = outcome, ((GLOBAL int64 *)status)[2] = value
+    """
+    bodies = (
+        f"/* kernel_{number}() */ KERNEL({number}, {parameters}) {{ {body} }}\n"
+        for number, (parameters, body) in enumerate(kernels)
+    )
+    return "".join([_DIALECTS[dialect], shared, *bodies])
+
+
 def steps_for(function, arguments, routes=()):
     """The function is register 0 and its arguments follow; then come `routes`."""
     objects = [function, *map(unwrap, arguments)]
@@ -65,9 +110,11 @@ class StandIn:
         self._recipes = {}
         monkeypatch.setattr(compiling, "compile_version", self._compile)
 
-    def jit(self, function, body, *outcomes, task="", routes=(), disjoint=(), **options):
+    def jit(
+        self, function, body, *outcomes, task="", routes=(), disjoint=(), kernels=(), **options
+    ):
         """`body`, `disjoint` and outcomes may be functions of the arguments and `speculate`."""
-        self._recipes[function] = (body, outcomes, task, routes, disjoint)
+        self._recipes[function] = (body, outcomes, task, routes, disjoint, kernels)
         return ol.jit(function, **options)
 
     def _compile(self, function, arguments, options, speculation, gpu):
@@ -77,7 +124,9 @@ class StandIn:
             return part(arguments, speculate) if callable(part) else part
 
         self.requests.append(speculate)
-        body, outcomes, task, routes, disjoint = self._recipes[function]
+        body, outcomes, task, routes, disjoint, kernels = self._recipes[function]
         steps = steps_for(function, arguments, routes)
         manifest = b.Manifest(steps, tuple(map(settled, outcomes)), settled(disjoint))
+        if kernels:
+            manifest = manifest._replace(kernels=module(gpu.dialect, *kernels))
         return manifest, source(settled(body), task)
