@@ -59,8 +59,11 @@ class Stage:
         self._signal(signal.SIGKILL)  # whatever it left behind would disturb the timings
 
     def wait(self, deadline: float) -> bool:
+        """Return whether it has ended by then."""
         with suppress(subprocess.TimeoutExpired):
-            return not self.process or self.process.wait(deadline - time.monotonic()) is not None
+            if self.process:
+                self.process.wait(deadline - time.monotonic())
+            return True
         return False
 
     def interrupt_if_running(self, deadline: float) -> None:
@@ -94,7 +97,7 @@ def run_together(commands: list[tuple[str, list, dict]], folder: Path, deadline:
 
 def checks(chosen: list[str]) -> list[tuple[str, list, dict]]:
     pytest = [sys.executable, "-m", "pytest", "--devices", "cuda", "-q", "--tb=short"]
-    pytest += ["-p", "no:cacheprovider", "-m", "device"]
+    pytest += ["-p", "no:cacheprovider", "--continue-on-collection-errors", "-m", "device"]
     commands = []
     if "tests" in chosen:
         workers = min(max(len(os.sched_getaffinity(0)) - len(SANITIZERS), 1), 12)
@@ -103,10 +106,10 @@ def checks(chosen: list[str]) -> list[tuple[str, list, dict]]:
         toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
         program = "compute-sanitizer"
         program = shutil.which(program) or shutil.which(program, path=toolkit) or program
+        # Calls that the driver refuses are part of normal work, as when a pointer is probed.
+        options = ["--report-api-errors", "no", "--error-exitcode", "9", "--launch-timeout", "0"]
         for tool in SANITIZERS:
-            # Calls that the driver refuses are part of normal work, as when a pointer is probed.
-            options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
-            command = [program, *options, *pytest, "tests/devices/test_kernels.py"]
+            command = [program, "--tool", tool, *options, *pytest, "tests/devices/test_kernels.py"]
             commands.append((tool, command, {"OFFLOOM_NO_POOL": "1"}))  # padding hides overruns
     return commands
 

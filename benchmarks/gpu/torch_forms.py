@@ -152,6 +152,6 @@ def _escape_steps(x, y, n, xs, ys, steps):
 def mandelbrot(xs, ys, limit):
     x = xs.new_zeros((len(ys), len(xs)))
     state = x, x.clone(), x.int()
-    for done in range(0, limit, 10):
-        state = _escape_steps(*state, xs, ys, min(10, limit - done))
+    for done in range(0, limit, 5):  # compile time grows exponentially with the steps fused
+        state = _escape_steps(*state, xs, ys, min(5, limit - done))
     return state[2]
