@@ -14,8 +14,8 @@ HARNESS = """
 #include <string.h>
 #include "offloom.h"
 enum { MOST_AXES = 64 };
-typedef struct { char *data; int ndim; ol_index *shape, *strides; struct { ol_index size; } *dtype; }
-    Array;
+typedef struct { ol_index size; } Dtype;
+typedef struct { char *data; int ndim; ol_index *shape, *strides; Dtype *dtype; } Array;
 #include "device/byte_sets.c"
 #include "device/sections.c"
 

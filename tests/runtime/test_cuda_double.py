@@ -124,7 +124,9 @@ def test_a_capsule_names_the_gpu_and_keeps_the_memory(version):
     class Holder:
         def __init__(self, array):
             self.capsule = array.__dlpack__(stream=1, max_version=version)
-            self.__dlpack_device__ = lambda place=array.__dlpack_device__(): place
+
+        def __dlpack_device__(self):
+            return 2, 1
 
         def __dlpack__(self, **_):
             return self.capsule

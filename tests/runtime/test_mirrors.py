@@ -13,8 +13,8 @@ READ, WRITE, UPDATE = 1, 2, 3
 KERNEL = (
     "ARRAY(a), ARRAY(sum), int64 mode, int64 value, int64 n0, int64 n1, int64 n2,"
     "int64 s0, int64 s1, int64 s2",
-    """for (int64 i = 0; i < n0; i++) for (int64 j = 0; j < n1; j++) for (int64 k = 0; k < n2; k++) {
-        int64 at = i * s0 + j * s1 + k * s2;
+    """for (int64 n = 0; n < n0 * n1 * n2; n++) {
+        int64 at = n / n2 / n1 * s0 + n / n2 % n1 * s1 + n % n2 * s2;
         if (mode & 1) AT(sum, 0) += AT(a, at);
         if (mode & 2) AT(a, at) = value + (mode & 1 ? AT(a, at) : 0);
     }""",

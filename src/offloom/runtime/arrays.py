@@ -337,7 +337,7 @@ def _copy_within_device(target: Phantom, source: Phantom) -> bool:
     if np.may_share_memory(target, source) or _memory_of(target) is _memory_of(source):
         between = allocate(target.home, target.shape, target.dtype, _order_of(source))._phantom
         backwards = tuple(axis for axis, step in enumerate(source.strides) if step < 0)
-        between = cast(Phantom, np.flip(between, backwards)) if backwards else between
+        between = np.flip(between, backwards) if backwards else between
         _transfer(target.home, between, source)
         source = between
     _transfer(target.home, target, source)
