@@ -1,5 +1,6 @@
 """Plain Python and NumPy, compiled for every processor you own."""
 
+from offloom import random
 from offloom.api.arrays import asarray, empty, zeros
 from offloom.api.devices import devices, use
 from offloom.api.jit import jit
@@ -21,6 +22,7 @@ __all__ = [
     "jit",
     "prange",
     "profile",
+    "random",
     "use",
     "zeros",
 ]

@@ -187,3 +187,11 @@ def test_an_assignment_to_a_global_happens_or_is_refused(agrees, monkeypatch):
 @pytest.mark.parametrize("value", [True, 3, 2.5, 1j, np.True_, np.uint8(3), np.complex64(1j)])
 def test_a_scalar_comes_back_with_its_own_type(agrees, value):
     agrees(lambda x: x, value)
+
+
+def test_the_compiled_function_may_take_any_keywords(agrees):
+    def scaled(x, **options):
+        return x * options.get("scale", 2) + (options["shift"] if "shift" in options else 0)  # noqa: SIM401
+
+    for keywords in ({}, {"scale": 0.5}, {"shift": np.ones(2), "other": "ignored"}):
+        agrees(scaled, 3, keywords=keywords)

@@ -263,3 +263,38 @@ def test_an_assignment_expression_binds_in_the_middle_of_a_statement(agrees):
         return total, x
 
     agrees(walrus, 21)
+
+
+def test_a_list_that_was_appended_to_can_be_rebound(agrees):
+    def levels(n):
+        frontier, widest = [0], []
+        while frontier:
+            following = []
+            for node in frontier:
+                following.extend([child for child in (2 * node + 1, 2 * node + 2) if child < n])
+            if len(following) > len(widest):
+                widest = following
+            frontier = following
+        return widest
+
+    agrees.on_each(levels, [(40,), (0,)])
+
+
+def test_a_list_cannot_grow_once_it_is_rebound(agrees):
+    def afterwards(n):
+        kept = [0]
+        for i in range(n):
+            kept = new = []
+            new.append(i)
+        return kept
+
+    def next_time_round(n):
+        growing, kept, total = [], [0], 0
+        for i in range(n):
+            growing.append(i)
+            total += len(kept)
+            kept = growing
+        return total
+
+    agrees.or_stops(afterwards, 30)
+    agrees.or_stops(next_time_round, 30)

@@ -134,13 +134,11 @@ def test_many_updates_of_few_places(agrees):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda a: np.pad(a, 1, "mean"),
-        lambda a: np.take(a, [0], 0, a),
-        lambda a: np.add.reduce(a, 0, None, a),
+        lambda a: np.pad(a, 1, lambda *_: None),
+        lambda a: np.cumsum(a > 1, out=a),
         lambda a: np.add.at(a, a > 0, 1),
-        lambda a: np.histogram(a, "auto"),
-        lambda a: np.interp(a, a, a, period=1),
-        lambda a: np.roll(a, [1, 2], 0),
+        lambda a: np.median(a, overwrite_input=True),
+        lambda a: np.array(a.flat),
     ],
 )
 def test_unsupported_arguments_are_refused(function):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ _MODULES = (
     "calculus",
     "nans",
     "fourier",
+    "selections",
 )
 _IMPLEMENTATIONS: dict[int, Callable[..., Any]] = {}
 
@@ -45,8 +47,17 @@ def _load() -> None:
 
 def implementation_of(original: object) -> Callable[..., Any] | None:
     _load()
+    if name := name_in_scipy(original):
+        return importlib.import_module(f"{__package__}.special").FUNCTIONS.get(name)  # type: ignore[no-any-return]
     return _IMPLEMENTATIONS.get(id(original))
 
 
+def name_in_scipy(original: object) -> str | None:
+    """If it is a function of `scipy.special`, which only the user ever imports."""
+    name, special = getattr(original, "__name__", None), sys.modules.get("scipy.special")
+    return name if special and type(name) is str and vars(special).get(name) is original else None
+
+
 def owns(function: Any) -> bool:
-    return bool(function.__globals__.get("__package__") == __package__)
+    home = function.__globals__
+    return bool(home.get("__package__") == __package__ or home.get("__name__") == "offloom.random")

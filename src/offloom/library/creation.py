@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import counting, fill, known, likely, refuse, require, stored
+from offloom.library.intrinsics import (
+    counting,
+    delegate,
+    fill,
+    known,
+    likely,
+    refuse,
+    require,
+    stored,
+)
 
 
 @implements(np.full)
@@ -54,10 +63,34 @@ def copy(a: Any, order: Any = "K") -> Any:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any) -> None:
-    if not np.can_cast(np.result_type(src, dst), dst.dtype, "same_kind"):
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
+    if casting not in ("same_kind", "unsafe"):
+        refuse("this casting is not supported", "Leave it out, or give 'unsafe'.")
+    if not np.can_cast(np.result_type(src, dst), dst.dtype, casting):
         raise TypeError("copyto cannot cast the source according to the rule 'same_kind'")
-    dst[...] = src
+    if where is not None:
+        require(stored(where).dtype.kind == "b", TypeError, "`where` must be boolean")
+    dst[...] = src if where is None else np.where(where, np.asarray(src, dst.dtype), dst)
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    grids = np.indices(shape, dtype)
+    return function(*[grids[axis] for axis in range(len(shape))], **kwargs)
+
+
+@implements(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    values = np.array(list(iter), dtype)
+    require(count <= len(values), ValueError, "iterator too short")
+    message = "compiled code takes all of the iterator's items, so `count` must be their number"
+    require(count < 0 or count == len(values), NotImplementedError, message)
+    return values
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return tril(np.ones((N, N if M is None else M), dtype), k)
 
 
 @implements(np.astype)
@@ -121,7 +154,7 @@ def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
 ) -> Any:
     if np.ndim(start) or np.ndim(stop):
-        refuse("linspace is supported between two numbers only", "Broadcast a 1-D linspace.")
+        return delegate(np.linspace, start, stop, num, endpoint, dtype=dtype)
     require(num >= 0, ValueError, "the number of samples must be non-negative")
     own = np.result_type(start, stop, 0.0)
     first, last = np.asarray(start, own)[()], np.asarray(stop, own)[()]

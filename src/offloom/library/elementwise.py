@@ -53,9 +53,10 @@ def round_(a: Any, decimals: Any = 0) -> Any:
 
 
 @implements(np.angle)
-def angle(z: Any) -> Any:
+def angle(z: Any, deg: Any = False) -> Any:
     z = stored(z)
-    return np.arctan2(z.imag, z.real)
+    radians = np.arctan2(z.imag, z.real)
+    return radians * (180 / np.pi) if known(deg) else radians
 
 
 @implements(np.isclose)
@@ -113,6 +114,45 @@ def sinc(x: Any) -> Any:
     x = stored(x)
     y = np.pi * np.where(x == 0, 1.0e-20, x)
     return np.sin(y) / y
+
+
+@implements(np.modf)
+def modf(x: Any, /) -> Any:
+    x = stored(x)
+    x = x.astype(np.copysign(x, x).dtype, copy=False)
+    return np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    return np.trunc(x)
+
+
+@implements(np.isposinf)
+def isposinf(x: Any) -> Any:
+    x = stored(x)
+    return np.isinf(x) & ~np.signbit(x)
+
+
+@implements(np.isneginf)
+def isneginf(x: Any) -> Any:
+    x = stored(x)
+    return np.isinf(x) & np.signbit(x)
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return np.imag(x) == 0
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return stored(x).imag != 0
+
+
+@implements(np.isrealobj)
+def isrealobj(x: Any) -> bool:
+    return not np.iscomplexobj(x)
 
 
 @implements(np.divmod)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, by_numpy, counting, require, stored
+from offloom.library.intrinsics import axes_of, by_numpy, counting, refuse, require, stored
 
 
 def _points(n: Any) -> int:
@@ -47,16 +47,64 @@ def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
     return by_numpy(np.result_type(a.real, 1.0), shape, np.fft.irfft, a, n, axis, norm)
 
 
-@implements(np.fft.fft2)
-def fft2(a: Any, *, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def _over_axes(function: Any, a: Any, s: Any, axes: Any, norm: Any, real_side: Any = None) -> Any:
+    """`real_side` says whether the "input" or the "output" is real, and so is twice as long."""
     a = stored(a)
-    return by_numpy(np.result_type(a, 1j), a.shape, np.fft.fft2, a, None, axes, norm)
+    numbers = tuple(range(-(a.ndim if s is None else len(s)), 0)) if axes is None else tuple(axes)
+    require(s is None or len(s) == len(numbers), ValueError, "shape and axes differ in length")
+    shape = a.shape
+    for at, axis in enumerate(numbers):
+        length, is_last = a.shape[axis], at == len(numbers) - 1
+        if s is not None:
+            length = length if s[at] == -1 else s[at]
+        elif is_last and real_side == "output":
+            length = 2 * (length - 1)
+        points = _points(length)
+        shape = _resized(
+            shape, axis, points // 2 + 1 if is_last and real_side == "input" else points
+        )
+    if len(numbers) == 0:
+        refuse("a transform needs an axis", "Leave out the call.")
+    dtype = np.result_type(a.real, 1.0) if real_side == "output" else np.result_type(a, 1j)
+    return by_numpy(dtype, shape, function, a, s, axes, norm)
 
 
-@implements(np.fft.ifft2)
-def ifft2(a: Any, *, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    a = stored(a)
-    return by_numpy(np.result_type(a, 1j), a.shape, np.fft.ifft2, a, None, axes, norm)
+def _register(name: str, real_side: str | None) -> None:
+    plane, any_rank = getattr(np.fft, name + "2"), getattr(np.fft, name + "n")
+
+    @implements(plane)
+    def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+        return _over_axes(plane, a, s, axes, norm, real_side)
+
+    @implements(any_rank)
+    def fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+        return _over_axes(any_rank, a, s, axes, norm, real_side)
+
+
+for _pair in (("fft", None), ("ifft", None), ("rfft", "input"), ("irfft", "output")):
+    _register(*_pair)
+
+
+def _shifted(x: Any, axes: Any, sign: int) -> Any:
+    x = stored(x)
+    numbers = axes_of(axes, x.ndim)
+    return np.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in numbers), numbers)
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, -1)
+
+
+@implements(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+    require(isinstance(n, (int, np.integer)), ValueError, "n should be an integer")
+    return counting(0, index(n) // 2 + 1, 1) * (1.0 / (n * d))
 
 
 @implements(np.fft.fftfreq)

@@ -1,12 +1,13 @@
 """Coordinates, and conversions between kinds of index."""
 
+import math
 from operator import index
 from typing import Any
 
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import by_numpy, counting, known, refuse, require, stored
+from offloom.library.intrinsics import by_numpy, counting, known, likely, refuse, require, stored
 from offloom.library.shapes import as_tuple, flat, lying_along
 
 
@@ -30,6 +31,81 @@ def indices(dimensions: Any, dtype: Any = int) -> Any:
     for axis in tuple(range(len(shape))):
         result[axis] = lying_along(counting(0, shape[axis], 1), axis, len(shape))
     return result
+
+
+def _is_count(step: Any) -> bool:
+    return isinstance(step, (complex, np.complexfloating))
+
+
+def _grid_axis(cut: Any) -> Any:
+    """The start, the step and the length, and the number that stands for the step's type."""
+    start, step = 0 if cut.start is None else cut.start, 1 if cut.step is None else cut.step
+    if isinstance(start, int) and isinstance(cut.stop, int) and isinstance(step, int):
+        require(step != 0, ZeroDivisionError, "division by zero")
+        # A range's length is one that the compiler can reason about, but it is never negative.
+        shortfall = start - cut.stop if step > 0 else cut.stop - start
+        return (
+            start,
+            step,
+            len(range(start, cut.stop, step)) if likely(shortfall < abs(step)) else -1,
+            step,
+        )
+    if not _is_count(step):
+        return start, step, math.ceil((cut.stop - start) / step), step
+    count = int(abs(step))
+    return start, (cut.stop - start) / float(count - 1 or 1), count, abs(step)
+
+
+def _grid(key: Any, sparse: bool) -> Any:
+    if isinstance(key, slice):
+        if not _is_count(key.step):
+            start = 0 if key.start is None else key.start
+            return np.arange(start, key.stop, 1 if key.step is None else key.step)
+        return _grid((key,), True)[0]
+    axes, numbers = tuple(_grid_axis(cut) for cut in key), (0,)
+    for cut, (start, _, _, model) in zip(key, axes):  # noqa: B905
+        numbers += (start, cut.stop, model)  # type: ignore[assignment]
+    dtype, ndim = np.result_type(*numbers), len(key)
+    lines = tuple(
+        lying_along(counting(0, count, 1).astype(dtype) * step + start, at, ndim)
+        for at, (start, step, count, _) in enumerate(axes)
+    )
+    if sparse:
+        return lines
+    result = np.empty((ndim, *[axis[2] for axis in axes]), dtype)
+    for at, line in enumerate(lines):
+        result[at] = line
+    return result
+
+
+def _joined(key: Any, as_columns: bool) -> Any:
+    """`np.r_` and `np.c_`. Python's numbers count as weak."""
+    parts = tuple(_piece(item) for item in (key if isinstance(key, tuple) else (key,)))
+    dtype = np.result_type(*parts)
+    pieces = tuple(np.atleast_1d(np.asarray(part, dtype)) for part in parts)
+    if as_columns:
+        return np.concatenate(tuple(p if p.ndim > 1 else p[:, None] for p in pieces), -1)
+    return np.concatenate(pieces)
+
+
+def _piece(item: Any) -> Any:
+    if isinstance(item, str):
+        refuse("np.r_ and np.c_ take no directives in compiled code", "Use np.concatenate.")
+    if isinstance(item, slice) and _is_count(item.step):
+        return np.linspace(0 if item.start is None else item.start, item.stop, int(abs(item.step)))
+    if isinstance(item, slice):
+        return _grid(item, True)
+    return item if np.isscalar(item) else stored(item)
+
+
+SUBSCRIPTED: dict[int, Any] = {
+    id(np.mgrid): lambda key: _grid(key, False),
+    id(np.ogrid): lambda key: _grid(key, True),
+    id(np.r_): lambda key: _joined(key, False),
+    id(np.c_): lambda key: _joined(key, True),
+    id(np.s_): lambda key: key,
+}
+"""What indexing each of these objects does."""
 
 
 @implements(np.logspace)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import by_numpy, known, refuse, require, stored
+from offloom.library.intrinsics import by_numpy, delegate, known, refuse, require, stored
 from offloom.library.ordering import insertion_point, real
 from offloom.library.shapes import flat
 
@@ -33,7 +33,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     if isinstance(bins, str):
-        refuse("histogram cannot estimate the number of bins", "Give their number or their edges.")
+        return delegate(np.histogram, a, bins, range, density, weights)
     given = real(a)
     values = flat(given.astype(np.uint8) if given.dtype.kind == "b" else given)
     if weights is not None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library import ordering, sequences, statistics, updates
-from offloom.library.intrinsics import reduce, require, stored
+from offloom.library.intrinsics import axes_of, by_numpy, reduce, require, stored
 
 
 def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
@@ -25,8 +25,8 @@ def transpose(a: Any, *axes: Any) -> Any:
     return np.transpose(a, None if len(axes) == 0 else axes[0] if len(axes) == 1 else axes)
 
 
-def flatten(a: Any) -> Any:
-    return np.array(a, order="C").reshape(-1)
+def flatten(a: Any, order: Any = "C") -> Any:
+    return np.array(a, order=order).reshape(-1, order=order)
 
 
 def fill(a: Any, value: Any) -> None:
@@ -93,13 +93,28 @@ def outer(ufunc: Any, a: Any, b: Any, /) -> Any:
     return ufunc(stored(a)[(..., *(None,) * b.ndim)], b)
 
 
+def _reduced_at(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    """Run by Python."""
+    return ufunc.reduceat(array, indices, axis, dtype)
+
+
+def reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    array, indices = stored(array), stored(indices)
+    (number,), own = (
+        axes_of(axis, array.ndim),
+        reduce(ufunc, np.zeros(1, array.dtype), 0, dtype).dtype,
+    )
+    shape = (*array.shape[:number], len(indices), *array.shape[number + 1 :])
+    return by_numpy(own, shape, _reduced_at, ufunc, array, indices, axis, dtype)
+
+
 def entry_or(mapping: Any, key: Any, default: Any = None, /) -> Any:
     return mapping[key] if key in mapping else default  # noqa: SIM401
 
 
 _SAME_AS_FUNCTIONS = (
-    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod "
-    "ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
+    "all any argmax argmin argpartition argsort clip cumprod cumsum diagonal dot max mean min "
+    "nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"
 )
 OF_ARRAYS: dict[str, Any] = (
     {name: getattr(np, name) for name in _SAME_AS_FUNCTIONS.split()}
@@ -109,10 +124,12 @@ OF_ARRAYS: dict[str, Any] = (
 OF_NUMBERS: dict[str, Any] = {f.__name__: f for f in (is_integer, bit_count, bit_length)}
 OF_UFUNCS: dict[str, Any] = {
     "reduce": reduce_,
+    "reduceat": reduceat,
     "outer": outer,
     "accumulate": statistics.accumulate,
     "at": updates.at,
 }
+updates.PLACE_OF_OUT |= {id(reduce_): 4, id(statistics.accumulate): 4, id(outer): None}
 OF_LISTS: dict[str, Any] = {
     "append": list.append,
     "pop": list.pop,

@@ -6,6 +6,7 @@ import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import known, refuse, require, stored
+from offloom.library.statistics import squared_size
 
 
 def _replaced(a: Any, value: Any) -> Any:
@@ -25,6 +26,32 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
     require(dtype is None or np.dtype(dtype).kind in "fc", TypeError, "dtype must be inexact")
     total = nansum(a, axis, dtype, keepdims=keepdims)
     return (total / np.sum(~np.isnan(a), axis, keepdims=keepdims)).astype(total.dtype)
+
+
+@implements(np.nanprod)
+def nanprod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    return np.prod(_replaced(stored(a), 1), axis, dtype, keepdims=keepdims)
+
+
+@implements(np.nancumsum)
+def nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return np.cumsum(_replaced(stored(a), 0), axis, dtype)
+
+
+@implements(np.nanvar)
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = stored(a)
+    if a.dtype.kind not in "fc":
+        return np.var(a, axis, ddof=ddof, keepdims=keepdims)
+    deviations = np.where(np.isnan(a), 0, a - nanmean(a, axis, keepdims=True))
+    total = np.sum(squared_size(deviations), axis, keepdims=keepdims)
+    freedom = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
+    return np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype)[()]
+
+
+@implements(np.nanstd)
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 def _extreme(function: Any, worst: float, a: Any, axis: Any, keepdims: Any) -> Any:

@@ -8,13 +8,13 @@ from offloom.library.catalog import implements
 from offloom.library.intrinsics import (
     by_device_blas,
     by_numpy,
+    delegate,
     has_device_blas,
     into,
     is_exact,
     likely,
     on_device,
     reduce,
-    refuse,
     require,
     stored,
 )
@@ -26,7 +26,7 @@ _SMALL_PRODUCT = 16384
 _SMALL_ON_DEVICE = 2**21
 
 
-@implements(np.matmul)
+@implements(np.matmul, np.linalg.matmul)
 def matmul(a: Any, b: Any, /) -> Any:
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
         return matmul(stored(a), stored(b))
@@ -120,11 +120,46 @@ def cross(a: Any, b: Any) -> Any:
 
 
 @implements(np.trace)
-def trace(a: Any) -> Any:
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    a, b = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    require(a.shape[-1] == b.shape[-1], ValueError, _MISMATCH, a.shape, b.shape)
+    dtype = np.result_type(a, b)
+    if is_exact():
+        return by_numpy(dtype, np.broadcast_shapes(a.shape, b.shape)[:-1], np.vecdot, a, b)
+    return reduce(np.add, a.conj() * b, -1, dtype)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = stored(a), stored(b)
+    ndim = max(a.ndim, b.ndim)
+    a, b = a[(*(None,) * (ndim - a.ndim), ...)], b[(*(None,) * (ndim - b.ndim), ...)]
+    blocks = a[(*(slice(None), None) * ndim, ...)] * b[(*(None, slice(None)) * ndim, ...)]
+    shape = tuple(a.shape[axis] * b.shape[axis] for axis in range(ndim))
+    return np.asarray(blocks, order="C").reshape(shape)[()]
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    """NumPy chooses the order by the shapes."""
+    factors = tuple(stored(a) for a in arrays)
+    shape = factors[0].shape[:-1] + factors[-1].shape[1:]
+    return by_numpy(np.result_type(*factors), shape, np.linalg.multi_dot, factors)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Any:
     a = stored(a)
-    if a.ndim != 2:
-        refuse("trace is supported for matrices only", "Sum the diagonal in a loop.")
-    return np.diag(a).sum()
+    if n == 1 and a.ndim > 1 and a.shape[-1] == a.shape[-2]:
+        return a
+    if a.dtype.kind not in "fc" and not likely(n >= 0):
+        return by_numpy(np.float64, a.shape, np.linalg.matrix_power, a, n)
+    return by_numpy(a.dtype, a.shape, np.linalg.matrix_power, a, n)
 
 
 def _inexact(*operands: Any) -> Any:
@@ -169,6 +204,41 @@ def solve(a: Any, b: Any) -> Any:
     a, b = stored(a), stored(b)
     shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
     return by_numpy(_inexact(a, b), shape, np.linalg.solve, a, b)
+
+
+def _as_complex(function: Any, a: Any) -> Any:
+    """Run by Python. NumPy gives real eigenvalues and vectors if all happen to be real."""
+    found = function(a)
+    if isinstance(found, tuple):
+        return type(found)(*(part.astype(np.result_type(part, 1j)) for part in found))
+    return found.astype(np.result_type(found, 1j))
+
+
+def _complex_eig(a: Any) -> Any:
+    return _as_complex(np.linalg.eig, a)
+
+
+_DROPS_IMAGINARY_ZEROS = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
+
+
+def _are_real(values: Any, a: Any) -> Any:
+    return _DROPS_IMAGINARY_ZEROS and a.dtype.kind != "c" and np.all(values.imag == 0)
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    a = stored(a)
+    found = delegate(_complex_eig, a)
+    return type(found)(found[0].real, found[1].real) if _are_real(found[0], a) else found
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    a = stored(a)
+    values = by_numpy(
+        np.result_type(_inexact(a), 1j), a.shape[:-1], _as_complex, np.linalg.eigvals, a
+    )
+    return values.real if _are_real(values, a) else values
 
 
 @implements(np.linalg.eigvalsh)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, counting, refuse, require, stored
+from offloom.library.intrinsics import axes_of, counting, delegate, refuse, require, stored
 from offloom.library.shapes import along, as_tuple, flat
 
 
@@ -103,9 +103,8 @@ def _folded(places: Any, length: int, mode: str) -> Any:
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        refuse(
-            "this mode of pad is not supported", "Use constant, edge, wrap, reflect or symmetric."
-        )
+        require(constant_values is None, ValueError, "this mode takes no values")
+        return delegate(np.pad, array, pad_width, mode)
     require(mode == "constant" or constant_values is None, ValueError, "this mode takes no values")
     require(stored(pad_width).dtype.kind == "i", TypeError, "`pad_width` must be of integral type")
     a = stored(array)

@@ -1,11 +1,13 @@
 """Views and rearrangements."""
 
+import math
+from operator import index
 from typing import Any
 
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, empty_laid_out_as, known, refuse, require, stored
+from offloom.library.intrinsics import axes_of, empty_laid_out_as, known, likely, require, stored
 
 
 def _array(a: Any) -> Any:
@@ -33,8 +35,8 @@ def iscomplexobj(x: Any) -> Any:
 
 
 @implements(np.ravel)
-def ravel(a: Any) -> Any:
-    return np.asarray(a, order="C").reshape(-1)
+def ravel(a: Any, order: Any = "C") -> Any:
+    return np.asarray(a, order=order).reshape(-1, order=order)
 
 
 @implements(np.atleast_1d)
@@ -45,6 +47,11 @@ def atleast_1d(a: Any, /) -> Any:
 @implements(np.atleast_2d)
 def atleast_2d(a: Any, /) -> Any:
     return _array(a) if np.ndim(a) > 1 else atleast_1d(a)[None]
+
+
+@implements(np.atleast_3d)
+def atleast_3d(a: Any, /) -> Any:
+    return _array(a) if np.ndim(a) > 2 else atleast_2d(a)[..., None]
 
 
 def flat(a: Any) -> Any:
@@ -59,6 +66,16 @@ def as_tuple(counts: Any) -> Any:
 def lying_along(line: Any, axis: int, ndim: int) -> Any:
     """A vector as an array that broadcasts along every other axis."""
     return line[tuple(slice(None) if at == axis else None for at in range(ndim))]
+
+
+def place_in(shape: Any, position: Any) -> Any:
+    """The indices of an element that is counted in row-major order, from either end."""
+    at, size = index(position), math.prod(shape)
+    require(-size <= at < size, IndexError, "index {} is out of bounds", at)
+    rest, place = at + size if at < 0 else at, shape[:0]
+    for extent in shape[:0:-1]:
+        rest, place = rest // extent, (rest % extent, *place)
+    return (rest, *place)[: len(shape)]
 
 
 def reduced_shape(shape: Any, axis: Any, keepdims: Any) -> Any:
@@ -126,7 +143,7 @@ def expand_dims(a: Any, axis: Any) -> Any:
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
     if axis is None:
-        refuse("without an axis, the rank of squeeze's result depends on the data", "Give `axis`.")
+        return _without_units(stored(a), 0)
     a = stored(a)
     if a.ndim == 0 and np.ndim(axis) == 0 and known(axis) in (0, -1):
         return a
@@ -136,17 +153,37 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     return along(a, axes, 0)
 
 
+def _without_units(a: Any, axis: int) -> Any:
+    """The rank depends on the data. Each that a guard does not rule out gets its own code."""
+    if axis == a.ndim:
+        return a
+    if likely(a.shape[axis] != 1):
+        return _without_units(a, axis + 1)
+    return _without_units(along(a, (axis,), 0), axis)
+
+
 @implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     a = stored(a)
     require(n >= 0 and a.ndim > 0, ValueError, "diff needs a dimension, and an order of 0 or more")
     if known(n) == 0:
         return a
     axes = axes_of(axis, a.ndim)
+    if prepend is not None or append is not None:
+        edge = reduced_shape(a.shape, axis, True)
+        return diff(
+            concatenate((*_margin(prepend, edge), a, *_margin(append, edge)), axis), n, axis
+        )
     later, earlier = along(a, axes, slice(1, None)), along(a, axes, slice(None, -1))
     if known(n) == 1:
         return later != earlier if a.dtype.kind == "b" else later - earlier
     return diff(diff(a, 1, axis), known(n) - 1, axis)
+
+
+def _margin(values: Any, shape: Any) -> Any:
+    if values is None:
+        return ()
+    return (values if np.ndim(values) else np.broadcast_to(values, shape),)
 
 
 @implements(np.roll)
@@ -155,7 +192,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(np.ravel(a), shift, 0).reshape(a.shape)
     if np.ndim(shift) or np.ndim(axis):
-        refuse("roll is supported along one axis at a time", "Nest two calls.")
+        shifts, axes = as_tuple(shift), as_tuple(axis)
+        count = max(len(shifts), len(axes))
+        valid = len(shifts) in (1, count) and len(axes) in (1, count)
+        require(valid, ValueError, "`shift` and `axis` differ in length")
+        for at in tuple(range(count)):
+            a = roll(a, shifts[at % len(shifts)], axes[at % len(axes)])
+        return a if count else np.copy(a)
     axes, result = axes_of(axis, a.ndim), np.empty_like(a)
     length = a.shape[axes[0]]
     moved = int(shift) % max(length, 1)
@@ -204,6 +247,51 @@ def vstack(tup: Any) -> Any:
 def hstack(tup: Any) -> Any:
     parts = tuple(atleast_1d(part) for part in tup)
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Any:
+    return concatenate(tuple(atleast_3d(part) for part in tup), 2)
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    a = stored(ary)
+    if np.ndim(indices_or_sections):
+        cuts = (0, *tuple(indices_or_sections), a.shape[axis])
+    else:
+        count = known(indices_or_sections)
+        require(count > 0, ValueError, "number sections must be larger than 0")
+        each, extra = divmod(a.shape[axis], count)
+        cuts = tuple(at * each + min(at, extra) for at in range(count + 1))
+    axes = axes_of(axis, a.ndim)
+    return [along(a, axes, slice(cuts[at], cuts[at + 1])) for at in tuple(range(len(cuts) - 1))]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if np.ndim(indices_or_sections) == 0:
+        is_even = np.shape(ary)[axis] % indices_or_sections == 0
+        require(is_even, ValueError, "array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+@implements(np.hsplit)
+def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    require(np.ndim(ary) > 0, ValueError, "hsplit only works on arrays of 1 or more dimensions")
+    return split(ary, indices_or_sections, int(np.ndim(ary) > 1))
+
+
+@implements(np.vsplit)
+def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    require(np.ndim(ary) > 1, ValueError, "vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Any, /) -> Any:
+    require(np.ndim(x) > 1, ValueError, "the array must have at least two dimensions")
+    return np.swapaxes(x, -1, -2)
 
 
 @implements(np.column_stack)

@@ -92,11 +92,11 @@ def var(
     if dtype is not None and np.dtype(dtype).kind != "f":
         refuse("var and std need a float dtype", "Leave out `dtype`.")
     centre = mean(a, axis, dtype, keepdims=True)
-    total = reduce(np.add, _squared_size(a - centre), axis, dtype, keepdims)
+    total = reduce(np.add, squared_size(a - centre), axis, dtype, keepdims)
     return (total / np.maximum(_count(a.shape, axis) - ddof, 0)).astype(total.dtype)
 
 
-def _squared_size(a: Any) -> Any:
+def squared_size(a: Any) -> Any:
     return np.square(a.real) + np.square(a.imag) if a.dtype.kind == "c" else np.square(a)
 
 
@@ -142,6 +142,18 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     centred = stored(rows - mean(rows, 1, keepdims=True))
     result = stored(centred @ centred.T.conj() * np.true_divide(1, max(rows.shape[1] - lost, 0)))
     return result if likely(len(result) != 1) else result[0, 0, ...]
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    c = cov(x, y, rowvar)
+    if c.ndim == 0:
+        return c / c
+    spread = np.sqrt(np.diag(c).real)
+    c = c / spread[:, None] / spread
+    for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
+        np.clip(part, -1, 1, out=part)
+    return c
 
 
 def _variables(data: Any, rowvar: Any) -> Any:

@@ -285,6 +285,11 @@ def strided(ctx: Context, array: Array, shape: Shape, strides: Shape) -> ArrayVa
     return _introduce(ctx, type, View(array.base, array.origin, shape, strides))
 
 
+def restrided(ctx: Context, array: Array, shape: Shape, strides: Shape) -> Array:
+    view = whole(strided(ctx, array, shape, strides), array.dtype, shape, row_major(len(shape)))
+    return replace(view, writeable=array.writeable)
+
+
 def _dense_view(ctx: Context, array: Array, shape: Shape) -> ArrayVar:
     view = View(array.base, array.origin, shape, make.dense_strides(shape))
     return _introduce(ctx, make.dense_type(array.base.type.element, shape), view)

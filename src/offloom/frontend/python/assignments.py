@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+import numpy as np
+
 from offloom.frontend.python import (
     arrays,
     attributes,
@@ -23,9 +25,14 @@ from offloom.frontend.python.expressions import (
     unsupported,
 )
 from offloom.frontend.python.operators import OPERATORS
+from offloom.frontend.python.scopes import Cell
+from offloom.frontend.python.slots import key_of
 from offloom.frontend.python.values import (
+    Array,
+    Compound,
     Generator,
     Items,
+    Mixed,
     Static,
     Value,
 )
@@ -48,6 +55,10 @@ def bind(ctx: Context, target: ast.expr, value: Value) -> None:
         case ast.Subscript(container, key):
             place = operands(ctx, target, container, key)
             indexing.put(ctx, place[0], place[1], *shield(ctx, [value], start))
+        case ast.Attribute(ast.Name(name) as owner, "shape") if isinstance(
+            array := evaluate(ctx, owner), Array
+        ):
+            _assign_shape(ctx, name, array, value)
         case ast.Attribute(owner, name):
             attributes.put(ctx, operands(ctx, target, owner)[0], name, *shield(ctx, [value], start))
         case ast.Tuple(targets) | ast.List(targets):
@@ -59,6 +70,34 @@ def bind(ctx: Context, target: ast.expr, value: Value) -> None:
                 bind(ctx, inner.value if isinstance(inner, ast.Starred) else inner, item)
         case _:
             unsupported(ctx, target)
+
+
+def _assign_shape(ctx: Context, name: str, array: Array, shape: Value) -> None:
+    """This changes the object itself. While it has one name, that is the same as rebinding."""
+    owner = ctx.frame.owner_of(name)
+    cell = Cell(owner.key, name) if owner else None
+    others = (value for other, value in ctx.variables.items() if other != cell)
+    is_own = array.base in ctx.allocated and not any(_may_hold(ctx, v, array) for v in others)
+    if not (
+        owner
+        and cell
+        and is_own
+        and arrays.is_dense(ctx, array, arrays.row_major(len(array.shape)))
+    ):
+        ctx.refuse(
+            "a shape can be assigned only to a new, contiguous array that has one name",
+            f"Write {name} = {name}.reshape(...).",
+        )
+    flow.assign(ctx, cell, ctx.call(Static(np.reshape), array, shape), owner.serial)
+
+
+def _may_hold(ctx: Context, value: Value, array: Array) -> bool:
+    if isinstance(value, Array):
+        is_merged = value.base not in ctx.allocated and value.base not in ctx.inputs.arrays
+        return value == array or (is_merged and key_of(value) == key_of(array))
+    if isinstance(value, Mixed):
+        return any(_may_hold(ctx, case, array) for _, case in value.cases)
+    return isinstance(value, Compound) and any(_may_hold(ctx, item, array) for item in value.items)
 
 
 def _unpack(ctx: Context, targets: Sequence[ast.expr], value: Value) -> Value:

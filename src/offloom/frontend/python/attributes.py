@@ -8,7 +8,7 @@ from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 
 import numpy as np
 
-from offloom.frontend.python import arrays, flow, ufuncs
+from offloom.frontend.python import arrays, flow, generators, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import dtype_value
 from offloom.frontend.python.handlers import handles
@@ -18,6 +18,7 @@ from offloom.frontend.python.values import (
     UNBOUND,
     Array,
     Deferred,
+    Flat,
     Items,
     Keywords,
     Lazy,
@@ -41,7 +42,7 @@ from offloom.frontend.python.values import (
 )
 from offloom.ir import make
 from offloom.ir.nodes import Expr
-from offloom.library import methods
+from offloom.library import methods, updates
 from offloom.support.kinds import unwrap
 
 _BOUNDS = ("start", "stop", "step")
@@ -51,7 +52,9 @@ def get(ctx: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, Mixed):
         return flow.by_case(ctx, lambda case: get(ctx, case, name), owner)
     cls = class_of(owner)
-    if isinstance(owner, Static):
+    if generators.is_generator(owner) and hasattr(cls, name):
+        found = generators.method(ctx, owner, name)
+    elif isinstance(owner, Static):
         found = _of_object(ctx, owner, name)
     elif cls is not None and not hasattr(cls, name):
         found = UNBOUND
@@ -115,6 +118,16 @@ def _of_array(ctx: Context, owner: Scalar | Array | Lazy, name: str) -> Value | 
             return dtype_value(owner.dtype)
         case "itemsize":
             return integer(np.dtype(owner.dtype).itemsize)
+        case "nbytes":
+            return integer(
+                ctx.freeze(make.product([*shape, make.const(np.dtype(owner.dtype).itemsize)]))
+            )
+        case "flat":
+            array, read = arrays.stored(ctx, ufuncs.as_array(ctx, owner)), Static(updates.get_flat)
+            size = ctx.freeze(make.product(shape))
+            return Flat(size, lambda at: ctx.call(read, array, integer(at)), array=array)
+        case "mT":
+            return ctx.call(Static(np.matrix_transpose), owner)
         case "T":
             return ctx.call(Static(np.transpose), owner) if shape else owner
     table = methods.OF_NUMBERS if isinstance(owner, Scalar) else {}

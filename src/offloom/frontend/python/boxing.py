@@ -21,6 +21,7 @@ from offloom.frontend.python.values import (
     Outside,
     Range,
     Refused,
+    Sampler,
     Scalar,
     Slice,
     Static,
@@ -31,6 +32,8 @@ from offloom.frontend.python.values import (
 )
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Call, Extent, Operand, Var, Variable
+from offloom.ir.traverse import defined_in
+from offloom.library import machine_code
 from offloom.support import boundary, objects
 from offloom.support.boundary import Apply, ArrayKind, Constant, NumberKind, Reached, Template
 
@@ -86,6 +89,8 @@ class Boxes:
                 )
             case Deferred((function, *arguments), keywords):
                 return Apply(self.box(function), self.all(arguments), keywords)
+            case Sampler((Array() as handle, _)):
+                return Apply(Constant(machine_code.generator_of), (self._array(handle, False),))
             case Mixed(cases):
                 numbered = [(guard, make.const(n)) for n, (guard, _) in enumerate(cases)]
                 self.values.append(mixtures.first_that_holds(numbered))
@@ -106,6 +111,7 @@ def call_python(
     results: Sequence[NumberKind | ArrayKind] = (),
     writes: Sequence[Array] = (),
     effect: Literal["pure", "view", "output", "device"] = "pure",
+    label: str | None = None,
 ) -> list[Value]:
     """Has Python make the call now. Its results must be of these kinds."""
     boxes = Boxes(ctx, resident=effect == "device")
@@ -124,10 +130,37 @@ def call_python(
             values.append(replace(whole, writeable=kind.writeable))
     function = call.items[0]
     name = getattr(function.obj, "__name__", "Python") if isinstance(function, Static) else "Python"
+    name = label or name
     written = tuple(array.base for array in writes)
     outcome = ctx.outcome("call", template, *results)
     ctx.emit(Call(outcome, tuple(boxes.values), tuple(introduced), written, name, ctx.span, effect))
     return values or [NONE]
+
+
+def call_once(ctx: Context, call: Deferred, *results: NumberKind | ArrayKind) -> list[Value]:
+    """Has Python make a call on entry. Its arguments must be constants or objects from outside."""
+    inputs = ctx.inputs
+    if call not in inputs.prepared:
+        with ctx.nested(inputs.prologue):
+            inputs.prepared[call] = call_python(ctx, call, results)
+        inputs.outermost |= defined_in(inputs.prologue)
+    return inputs.prepared[call]
+
+
+def call_native(
+    ctx: Context,
+    action: Literal["call", "load", "store"],
+    label: str,
+    kind: NumberKind | None,
+    *operands: Value,
+) -> Value:
+    """See `Call.native`. The operands are an address, then NumPy numbers and arrays."""
+    boxes, kinds = Boxes(ctx), [kind] if kind else []
+    form = (Static(machine_code.perform), Static(action), Static(kind.dtype if kind else ""))
+    outcome = ctx.outcome("call", boxes.box(Deferred((*form, *operands))), *kinds)
+    results = tuple(Var("result", part_type(kind)) for kind in kinds)
+    ctx.emit(Call(outcome, tuple(boxes.values), results, (), label, ctx.span, "output", action))
+    return Scalar(kind, results) if kind else NONE
 
 
 def array_from_numpy(
@@ -136,13 +169,15 @@ def array_from_numpy(
     dtype: str,
     shape: arrays.Shape,
     view_of: Array | None = None,
+    label: str | None = None,
+    effect: Literal["pure", "output"] = "pure",
 ) -> Value:
     """The result of a NumPy call whose dtype and shape are known. It is a scalar for shape ()."""
     if not shape and view_of is None:
-        return call_python(ctx, call, [NumberKind(dtype, False)])[0]
+        return call_python(ctx, call, [NumberKind(dtype, False)], (), effect, label)[0]
     layout: boundary.Layout = "dense" if view_of is None else "strided"
     kind = ArrayKind(dtype, arrays.row_major(len(shape)), layout, not view_of or view_of.writeable)
-    (array,) = call_python(ctx, call, [kind], effect="pure" if view_of is None else "view")
+    (array,) = call_python(ctx, call, [kind], (), effect if view_of is None else "view", label)
     assert isinstance(array, Array)
     expected = make.all_of(*map(make.equal, array.shape, shape))
     message = "NumPy gave an array of shape {}, where compiled code expected {}"

@@ -13,7 +13,16 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 
 import numpy as np
 
-from offloom.frontend.python import arrays, attributes, flow, numbers, statements, ufuncs
+from offloom.frontend.python import (
+    arrays,
+    attributes,
+    delegation,
+    flow,
+    generators,
+    numbers,
+    statements,
+    ufuncs,
+)
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.handlers import HANDLERS
 from offloom.frontend.python.iteration import make_range
@@ -36,7 +45,7 @@ from offloom.frontend.python.values import (
     describe,
     integer,
 )
-from offloom.library import catalog
+from offloom.library import catalog, delegated, updates
 from offloom.support.boundary import FunctionKind
 from offloom.support.diagnostics import CompileError
 from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
@@ -73,6 +82,19 @@ def _call_object(
     ctx: Context, function: Static, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:
     obj = function.obj
+    if id(obj) in updates.PLACE_OF_OUT:
+        place, out = updates.PLACE_OF_OUT[id(obj)], kwargs.pop("out", NONE)
+        if place is not None and len(args) == place + 1:
+            args, out = args[:place], args[place]
+        if out != NONE:
+            result = call(ctx, function, *args, **kwargs)
+            return _by_case(
+                ctx, partial(call, ctx, Static(updates.deliver)), (function, result, out), {}
+            )
+    implementation = catalog.implementation_of(obj)
+    is_scipys = catalog.name_in_scipy(obj) and not isinstance(obj, np.ufunc)
+    if (is_scipys or id(obj) in delegated.FUNCTIONS) and not _accepts(implementation, args, kwargs):
+        return _by_case(ctx, partial(delegation.delegate, ctx, function), args, kwargs)
     if handler := HANDLERS.get(id(obj)):
         try:
             _signature(handler.translate).bind(ctx, *args, **kwargs)
@@ -83,8 +105,10 @@ def _call_object(
         if handler.takes_mixtures:
             return handler.translate(ctx, *args, **kwargs)
         return _by_case(ctx, partial(handler.translate, ctx), args, kwargs)
-    if implementation := catalog.implementation_of(obj):
+    if implementation:
         return _by_case(ctx, partial(call, ctx, Static(implementation)), args, kwargs)
+    if found := generators.function_for(ctx, function):
+        return call(ctx, found, *args, **kwargs)
     if isinstance(obj, np.ufunc):
         return _call_ufunc(ctx, obj, args, kwargs)
     if isinstance(obj, type):
@@ -102,6 +126,15 @@ def _call_object(
 
 
 _signature = cache(inspect.signature)
+
+
+def _accepts(
+    function: Callable[..., object] | None, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> bool:
+    try:
+        return function is not None and bool(_signature(function).bind(*args, **kwargs))
+    except TypeError:
+        return False
 
 
 @contextmanager
@@ -170,12 +203,15 @@ def _call_ufunc(
     ctx: Context, ufunc: np.ufunc, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:
     operands, rest = args[: ufunc.nin], [*args[ufunc.nin :], *kwargs.values()]
+    if kwargs.keys() & {"where", "dtype", "casting"}:
+        options = partial(call, ctx, Static(updates.with_options), Static(ufunc), Items(operands))
+        return _by_case(ctx, options, args[ufunc.nin :], kwargs)
     if len(operands) < ufunc.nin:
         ctx.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} arguments")
     if set(kwargs) - {"out"} or len(rest) > 1:
         ctx.refuse(
-            f"{ufunc.__name__} takes no option but `out` in compiled code",
-            "Use np.where in place of `where`, and astype in place of `dtype`.",
+            f"{ufunc.__name__} is not supported with these options",
+            "Give only `out`, `where`, `dtype` and `casting`.",
         )
 
     def into(out: Value) -> Value:

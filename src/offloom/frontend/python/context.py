@@ -85,6 +85,8 @@ class Context(Builder):
         self.assigned_fields: set[Cell] = set()
         self.allocated: set[ArrayVar] = set()
         """The arrays that were given new memory, rather than another's."""
+        self.finished_lists: set[Expr] = set()
+        """The length variables of lists that a slot holds too, and that may no longer change."""
         self.pinned: dict[Cell, Slot] = {}
         """Variables that an enclosing loop carries. Each assignment writes their slot."""
         self.carriers: list[Carried] = []

@@ -207,7 +207,9 @@ def _call(ctx: Context, node: ast.Call) -> Value:
         elif isinstance(value, Keywords):
             named += zip(value.names, value.items, strict=True)
         else:
-            ctx.refuse("** can only pass on a ** parameter", "Name the arguments one by one.")
+            ctx.refuse(
+                "** can only pass on a helper's ** parameter", "Name the arguments one by one."
+            )
     if len(dict(named)) < len(named):
         ctx.fail(TypeError, "a keyword argument was given twice")
     with ctx.within(node):

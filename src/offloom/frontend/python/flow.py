@@ -353,7 +353,7 @@ def carrying(
         ctx.variables, ctx.span, ends = dict(before), span, False
         with ctx.nested() as body, _pinning(ctx, carried, slots), suppress(Unreachable):
             for cell, slot in slots.items():
-                ctx.variables[cell] = slot.write(current(ctx, cell))
+                ctx.variables[cell] = slot.write(current(ctx, cell), entering=True)
             build(carried)
             ends = True
         ctx.span = span

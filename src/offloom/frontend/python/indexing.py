@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from offloom.frontend.python.values import (
     UNBOUND,
     Array,
     Arraylike,
+    Flat,
     Items,
     Keywords,
     Lazy,
@@ -36,7 +38,7 @@ from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX
-from offloom.library import masks, sequences
+from offloom.library import grids, masks, sequences, updates
 
 _ELLIPSIS = Static(Ellipsis)
 _EVERYTHING = Slice((NONE, NONE, NONE))
@@ -57,6 +59,8 @@ def get(ctx: Context, container: Value, key: Value) -> Value:
             if mask := _whole_mask(ctx, array, key):
                 return ctx.call(Static(masks.gather), array, arrays.stored(ctx, mask))
             return _Selection(ctx, array, key).get()
+        case Flat():
+            return by_case(ctx, partial(ctx.call, Static(updates.get_flat), container.array), key)
         case Scalar() if not container.kind.python:
             return get(ctx, ufuncs.as_array(ctx, container), key)
         case Items() | List() | Range() if isinstance(key, Slice):
@@ -74,6 +78,8 @@ def get(ctx: Context, container: Value, key: Value) -> Value:
             return items[names.index(key.obj)]
         case Static(dict()):
             return _entry(ctx, container, key)
+        case Static(obj) if id(obj) in grids.SUBSCRIPTED:
+            return ctx.call(Static(grids.SUBSCRIPTED[id(obj)]), key)
         case Static(obj) if obj is not None:
             ctx.refuse(f"{describe(container)} cannot be indexed", "Index it before the call.")
     ctx.fail(TypeError, f"{describe(container)} object is not subscriptable")
@@ -91,6 +97,8 @@ def put(ctx: Context, container: Value, key: Value, value: Value) -> Value:
             _put_where(ctx, array, mask, value)
         else:
             _Selection(ctx, array, key).put(value)
+    elif isinstance(container, Flat):
+        by_case(ctx, partial(ctx.call, Static(updates.put_flat), container.array), key, value)
     elif isinstance(container, List) or (isinstance(container, Items) and container.is_list):
         if isinstance(key, Slice):
             ctx.refuse("a slice of a list cannot be assigned", "Assign its items in a loop.")

@@ -76,6 +76,8 @@ class Inputs:
         self.outermost: set[Variable] = set()
         """The parameters and the prologue's variables, which are in scope everywhere."""
         self.changed_lists: dict[int, List] = {}
+        self.prepared: dict[Value, list[Value]] = {}
+        """The results of the calls that the prologue makes."""
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from offloom.frontend.python import arrays, boxing, numbers
+from offloom import random
+from offloom.frontend.python import arrays, boxing, flow, numbers, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import as_dtype, as_extents
 from offloom.frontend.python.handlers import handles
@@ -54,6 +55,28 @@ def _by_device_blas(ctx: Context, out: Array, *factors: Array) -> Value:
 def _add_in_any_order(ctx: Context, total: Scalar, term: Scalar) -> Value:
     parts = (make.op("accumulate", *pair) for pair in zip(total.parts, term.parts, strict=True))
     return numbers.frozen(ctx, Scalar(total.kind, tuple(parts)))
+
+
+@handles(random._each)
+def _each(ctx: Context, formula: Value, dtype: Value, *operands: Value) -> Value:
+    return ufuncs.mapped(ctx, as_dtype(ctx, dtype), ufuncs.as_kernel(ctx, formula), *operands)
+
+
+@handles(intrinsics.operands_for, mixtures=True)
+def _operands_for(
+    ctx: Context, ufunc: Static, operands: Items, dtype: Value, casting: Static
+) -> Value:
+    def converted(*cases: Value) -> Value:
+        data = [ufuncs.as_data(ctx, case) for case in cases]
+        wanted = as_dtype(ctx, dtype)
+        signature = ufuncs.signature_for(
+            ctx, ufunc.obj, list(map(ufuncs.kind_of, data)), None, wanted, casting.obj
+        )
+        return Items(
+            tuple(ufuncs.prepare(ctx, "", *pair) for pair in zip(data, signature, strict=False))
+        )
+
+    return flow.by_case(ctx, converted, *operands.items)
 
 
 @handles(intrinsics.on_device)

@@ -17,6 +17,7 @@ from offloom.frontend.python.values import (
     NONE,
     Array,
     Deferred,
+    Flat,
     Generator,
     Items,
     Keywords,
@@ -240,6 +241,6 @@ def _len(ctx: Context, obj: Value, /) -> Value:
             return integer(obj.shape[0])
         case Static(str(text)):
             return integer(len(text))
-        case Stream() | Generator():
+        case Stream() | Generator() if not isinstance(obj, Flat):
             ctx.fail(TypeError, "an iterator has no len()")
     return integer(as_stream(ctx, obj).length)

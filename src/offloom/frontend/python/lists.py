@@ -195,6 +195,14 @@ def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
     is_table = isinstance(items, List) and len(items.items[0].shape) > 1
     if isinstance(items.site, Outside) and (items.site.is_row or is_table):
         ctx.refuse("a long list of rows from outside cannot be changed", "Pass a 2-D NumPy array.")
+    is_finished = isinstance(items, List) and (
+        items.used is None or items.used in ctx.finished_lists
+    )
+    if grows and plan.grows and is_finished and not is_table:
+        ctx.refuse(
+            "a list cannot change its length once it has been rebound in a loop or a branch",
+            "Build a new list and rebind that, or use an array and a count.",
+        )
     is_callers = isinstance(items.site, Outside) and not plan.changes
     if isinstance(items, List) and not is_callers and (items.used is not None or not grows):
         return items

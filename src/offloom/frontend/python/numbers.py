@@ -13,6 +13,7 @@ from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.values import (
     PY_INT,
     Array,
+    Flat,
     Items,
     Lazy,
     Scalar,
@@ -55,6 +56,8 @@ def as_scalar(ctx: Context, value: Value, wanted: str = "a number") -> Scalar:
         return frozen(ctx, arrays.element(value, ()))
     if is_huge(value):
         ctx.fail(OverflowError, TOO_LARGE)
+    if isinstance(value, Flat):
+        ctx.refuse("`flat` can only be indexed or looped over", "Use ravel().")
     if isinstance(value, Static) and (value.register is not None or type(value.obj) is str):
         ctx.refuse(f"{describe(value)} cannot be used as {wanted}", "Convert it before the call.")
     ctx.fail(TypeError, f"{describe(value)} cannot be interpreted as {wanted}")

@@ -8,7 +8,16 @@ from functools import reduce
 
 import numpy as np
 
-from offloom.frontend.python import arrays, boxing, lists, mixtures, numbers, positions, ufuncs
+from offloom.frontend.python import (
+    arrays,
+    boxing,
+    indexing,
+    lists,
+    mixtures,
+    numbers,
+    positions,
+    ufuncs,
+)
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import as_dtype, as_extents, as_shape
 from offloom.frontend.python.flow import by_case, choose, scalar_by_case
@@ -26,10 +35,12 @@ from offloom.frontend.python.values import (
     Lazy,
     Range,
     Scalar,
+    Slice,
     Static,
     Value,
     boolean,
     cases_of,
+    constant,
     integer,
     integers,
     is_number,
@@ -41,6 +52,7 @@ from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX
 from offloom.library import intrinsics
 
+_FIRST, _SECOND = integer(0), integer(1)
 _C, _K, _TRUE = Static("C"), Static("K"), boolean(True)
 
 
@@ -243,13 +255,42 @@ def _swapaxes(ctx: Context, a: Value, axis1: Value, axis2: Value) -> Value:
 
 
 @handles(np.diagonal)
-def _diagonal(ctx: Context, a: Value) -> Value:
-    array = arrays.stored(ctx, ufuncs.as_array(ctx, a))
-    if len(array.shape) != 2:
-        ctx.refuse("the diagonal is supported for matrices only", "Index it in a loop.")
-    stride = make.add(*arrays.strides_of(array))
-    line = arrays.strided(ctx, array, (ctx.minimum(*array.shape),), (stride,))
-    return replace(arrays.whole(line, array.dtype, make.shape_of(line), (0,)), writeable=False)
+def _diagonal(
+    ctx: Context, a: Value, offset: Value = _FIRST, axis1: Value = _FIRST, axis2: Value = _SECOND
+) -> Value:
+    if len(ufuncs.as_array(ctx, a).shape) < 2:
+        ctx.fail(ValueError, "diag requires an array of at least two dimensions")
+    moved, above = (
+        _moveaxis(ctx, a, Items((axis1, axis2)), constant((-2, -1))),
+        numbers.as_index(ctx, offset),
+    )
+    starts = (make.op("max", distance, ZERO) for distance in (make.sub(ZERO, above), above))
+    cuts = (Slice((integer(start), NONE, NONE)) for start in starts)
+    array = indexing.get(ctx, moved, Items((Static(Ellipsis), *cuts)))
+    assert isinstance(array, Array)
+    *outer, down, across = arrays.strides_of(array)
+    shape = (*array.shape[:-2], ctx.minimum(*array.shape[-2:]))
+    return _read_only_view(ctx, array, shape, (*outer, make.add(down, across)))
+
+
+def _read_only_view(
+    ctx: Context, array: Array, shape: arrays.Shape, strides: arrays.Shape
+) -> Array:
+    return replace(arrays.restrided(ctx, array, shape, strides), writeable=False)
+
+
+@handles(np.lib.stride_tricks.sliding_window_view)
+def _sliding_window_view(ctx: Context, x: Value, window_shape: Value, axis: Value = NONE) -> Value:
+    array = arrays.stored(ctx, ufuncs.as_array(ctx, x))
+    window, axes = as_shape(ctx, window_shape), axes_of(ctx, axis, len(array.shape))
+    if len(window) != len(axes):
+        ctx.fail(ValueError, "window_shape must have one length for each axis")
+    shape, strides = list(array.shape), arrays.strides_of(array)
+    for number, length in zip(axes, window, strict=True):
+        if not ctx.oracle.expects(fits := make.at_most(length, shape[number])):
+            ctx.check(fits, ValueError, "window shape cannot be larger than input array shape")
+        shape[number] = ctx.freeze(make.add(make.sub(shape[number], length), ONE))
+    return _read_only_view(ctx, array, (*shape, *window), (*strides, *(strides[n] for n in axes)))
 
 
 @handles(np.broadcast_to)

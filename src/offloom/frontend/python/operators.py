@@ -85,6 +85,8 @@ EQUAL = OPERATORS[ast.Eq]
 _FLOAT64 = NumberKind("float64", False)
 _LARGEST_FOLDED_POWER = 4096
 _LONGEST_REPEATED = 64
+_FUNCTIONS = (BuiltinFunctionType, type(np.clip))
+"""The kinds of these tell them apart."""
 
 
 def _is_numpy(value: Value) -> bool:
@@ -323,7 +325,7 @@ def identical(ctx: Context, left: Value, right: Value) -> Expr:
                 _is_plain(singleton.obj) or singleton.obj is Ellipsis
             ):
                 return boolean(isinstance(other, Static) and singleton.obj is other.obj)
-            if isinstance(singleton, Static) and isinstance(singleton.obj, BuiltinFunctionType):
+            if isinstance(singleton, Static) and isinstance(singleton.obj, _FUNCTIONS):
                 return boolean(isinstance(other, Static) and singleton.obj is other.obj)
             if type(known_number(singleton)) is bool:
                 if not (isinstance(other, Scalar) and other.kind == PY_BOOL):

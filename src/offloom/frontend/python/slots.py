@@ -82,18 +82,28 @@ def predates(ctx: Context, sources: Iterable[Source], mark: int) -> bool:
     return all(v.serial < mark or v in ctx.inputs.outermost for v in variables(*sources))
 
 
-def storable(ctx: Context, name: str, value: Value) -> Value:
-    def growing(case: Value) -> bool:
-        return isinstance(case, List) and case.used is not None
-
-    for _, case in cases_of(value):
-        if growing(case) or isinstance(case, Stream | Generator | Product):
-            what = "lists that are appended to" if growing(case) else "iterators"
-            subject = "a result" if name == "result" else f"'{name}'"
-            problem = f"{subject} is rebound on some paths, which {what} cannot be"
-            advice = "Keep each in a variable of its own, or use an array and a count."
-            return Refused(CompileError(problem, ctx.span, advice))
-    return value
+def storable(ctx: Context, name: str, value: Value, entering: bool) -> Value:
+    """A list that grows is stored as it is now, so from here on it must keep its length."""
+    if isinstance(value, Mixed):
+        cases = tuple((guard, storable(ctx, name, case, entering)) for guard, case in value.cases)
+        return next((case for _, case in cases if isinstance(case, Refused)), Mixed(cases))
+    what = "iterators" if isinstance(value, Stream | Generator | Product) else None
+    if isinstance(value, List) and value.used is not None:
+        # A loop that the list is older than could come round to an `append` that was passed.
+        loops = ctx.carriers[:-1] if entering else ctx.carriers
+        if not (loops and predates(ctx, [value.used], loops[-1].mark)):
+            ctx.finished_lists.add(value.used)
+            shape = (ctx.freeze(value.used),)
+            return replace(
+                value, items=tuple(replace(c, shape=shape) for c in value.items), used=None
+            )
+        what = "lists that are still appended to"
+    if what is None:
+        return value
+    subject = "a result" if name == "result" else f"'{name}'"
+    problem = f"{subject} is rebound on some paths, which {what} cannot be"
+    advice = "Keep each in a variable of its own, or use an array and a count."
+    return Refused(CompileError(problem, ctx.span, advice))
 
 
 class Slot:
@@ -128,10 +138,10 @@ class Slot:
             d for slots in self._items.values() for s in slots for d in s.declarations()
         ]
 
-    def write(self, value: Value) -> Value:
-        """Returns the value as it was stored."""
+    def write(self, value: Value, entering: bool = False) -> Value:
+        """Returns the value as it was stored. `entering`: the innermost loop is yet to begin."""
         ctx = self._ctx
-        value = storable(ctx, self._name, value)
+        value = storable(ctx, self._name, value, entering)
         cases = cases_of(value)
         for _, case in cases:
             self._admit(case)

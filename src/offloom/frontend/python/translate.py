@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
     boxing,
     calls,
+    contractions,
     flow,
     intrinsics,
     list_functions,
@@ -74,10 +75,6 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
     definition = definition_of(function)
     node = definition.node
     ctx.span = definition.span(node)
-    if node.args.kwarg:
-        ctx.refuse(
-            f"{function.__name__} takes **{node.args.kwarg.arg}", "Name its parameters one by one."
-        )
     ctx.failure(MemoryError, "there is not enough memory")  # Outcome 0, for `out_of_memory`.
     itself = ctx.inputs.reach("function", -1, 0)
     assert isinstance(itself, Static)

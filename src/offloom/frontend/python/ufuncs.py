@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from offloom.frontend.python import arrays, kernels, lists, numbers
+from offloom.frontend.python import arrays, boxing, kernels, lists, numbers
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.flow import by_case, scalar_by_case
 from offloom.frontend.python.mixtures import cast
@@ -22,15 +23,18 @@ from offloom.frontend.python.values import (
     PY_INT,
     Array,
     Arraylike,
+    Deferred,
     Items,
     Lazy,
     List,
     Mixed,
     Range,
     Scalar,
+    Static,
     Value,
     cases_of,
     class_of_number,
+    constant,
     element_type,
     integer,
     is_complex,
@@ -40,6 +44,7 @@ from offloom.frontend.python.values import (
 from offloom.ir import make
 from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX, WIDE
+from offloom.library import catalog, machine_code, special
 from offloom.support.boundary import NumberKind
 from offloom.support.kinds import DTYPE_NAMES
 
@@ -95,27 +100,69 @@ def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: V
     return Lazy(dtype, shape, ranks, element, sources)
 
 
+def as_kernel(ctx: Context, formula: Value) -> Callable[..., Scalar]:
+    """Of a library function of NumPy numbers."""
+
+    def kernel(*operands: Scalar) -> Scalar:
+        return numbers.as_scalar(ctx, ctx.call(formula, *operands))
+
+    return kernel
+
+
 def apply(ctx: Context, ufunc: np.ufunc, *operands: Value, out: Array | None = None) -> Value:
-    if ufunc.__name__ not in kernels.SUPPORTED or vars(np).get(ufunc.__name__) is not ufunc:
+    is_numpys = vars(np).get(ufunc.__name__) is ufunc
+    if not (is_numpys or catalog.name_in_scipy(ufunc)) or ufunc.nout > 1 or ufunc.signature:
         ctx.refuse(f"the ufunc {ufunc.__name__} is not supported", "Write it out with operators.")
     if not _one_signature(ufunc, operands):
         return by_case(ctx, lambda *cases: apply(ctx, ufunc, *cases, out=out), *operands)
     data = [as_data(ctx, operand) for operand in operands]
     if out is not None:
         require_writeable(ctx, out)
-    signature = _signature(ctx, ufunc, [kind_of(cases_of(value)[0][1]) for value in data], out)
+    signature = signature_for(ctx, ufunc, [kind_of(cases_of(value)[0][1]) for value in data], out)
     name, dtype = ufunc.__name__, signature[-1]
     if out is None and all(known_number(value) is not None for value in data):
         return numbers.evaluated(ctx, ufunc, *data)
-    prepared = [_prepare(ctx, name, *pair) for pair in zip(data, signature, strict=False)]
-    if name == "power" and isinstance(data[0], Array | Lazy) and known_number(prepared[1]) == 0.5:
+    prepared = [prepare(ctx, name, *pair) for pair in zip(data, signature, strict=False)]
+    if ufunc is np.power and isinstance(data[0], Array | Lazy) and known_number(prepared[1]) == 0.5:
         name, prepared = "sqrt", prepared[:1]
-    result = mapped(ctx, dtype, lambda *xs: kernels.apply(ctx, name, dtype, *xs), *prepared)
+    if is_numpys and name in kernels.SUPPORTED:
+        result = mapped(ctx, dtype, lambda *xs: kernels.apply(ctx, name, dtype, *xs), *prepared)
+    else:
+        result = _without_kernel(ctx, ufunc, signature, prepared)
     if out is None:
         return result
     source = as_array(ctx, result)
     overwrite(ctx, out, arrays.broadcast_into(ctx, source, out.shape))
     return out
+
+
+def _without_kernel(
+    ctx: Context, ufunc: np.ufunc, signature: Signature, operands: Sequence[Value]
+) -> Value:
+    """SciPy's functions, and NumPy's rare ones: by a formula if there is one, else by a call."""
+    name, dtype = catalog.name_in_scipy(ufunc), signature[-1]
+    is_real = name is not None and set(signature) <= {"float32", "float64"}
+    if is_real and (formula := special.FORMULAS.get(ufunc.__name__)):
+        kernel = as_kernel(ctx, Static(formula))
+        return mapped(ctx, dtype, lambda *xs: cast(kernel(*xs), dtype), *operands)
+    sources = [as_array(ctx, operand) for operand in operands]
+    shape = arrays.common_shape(ctx, [source.shape for source in sources])
+    if (
+        is_real
+        and not shape
+        and dtype == "float64"
+        and machine_code.special_function(name, ufunc.nin)
+    ):
+        find = Deferred((Static(machine_code.special_function), constant(name), integer(ufunc.nin)))
+        (address,) = boxing.call_once(ctx, find, NumberKind("uint64", False))
+        given = (*(numbers.as_scalar(ctx, source) for source in sources), constant(np.int32(0)))
+        return boxing.call_native(
+            ctx, "call", ufunc.__name__, NumberKind(dtype, False), address, *given
+        )
+    # A ufunc of SciPy's cannot be stored by name, since it does not know its module.
+    callee = Deferred((Static(machine_code.from_scipy), Static(name))) if name else Static(ufunc)
+    call = Deferred((callee, *(s if s.shape else numbers.as_scalar(ctx, s) for s in sources)))
+    return boxing.array_from_numpy(ctx, call, dtype, shape, label=ufunc.__name__)
 
 
 def _one_signature(ufunc: np.ufunc, operands: Sequence[Value]) -> bool:
@@ -136,21 +183,28 @@ def _one_signature(ufunc: np.ufunc, operands: Sequence[Value]) -> bool:
 
 
 @cache
-def _resolve(ufunc: np.ufunc, kinds: tuple[NumberKind, ...], out: str | None) -> Signature:
-    weak = not all(kind.python for kind in kinds)
+def _resolve(
+    ufunc: np.ufunc,
+    kinds: tuple[NumberKind, ...],
+    out: str | None,
+    dtype: str | None = None,
+    casting: str = "same_kind",
+) -> Signature:
+    weak = dtype or not all(kind.python for kind in kinds)
     given = [
         class_of_number(kind) if weak and kind.python and kind != PY_BOOL else np.dtype(kind.dtype)
         for kind in kinds
     ]
-    resolved = ufunc.resolve_dtypes((*given, out and np.dtype(out)))  # type: ignore[arg-type]
+    options: dict[str, Any] = {"signature": (None,) * len(kinds) + (dtype,)} if dtype else {}
+    resolved = ufunc.resolve_dtypes((*given, out and np.dtype(out)), casting=casting, **options)  # type: ignore[arg-type]
     return tuple(DTYPE_NAMES.get(dtype.char, dtype.name) for dtype in resolved)
 
 
-def _signature(
-    ctx: Context, ufunc: np.ufunc, kinds: list[NumberKind], out: Array | None
+def signature_for(
+    ctx: Context, ufunc: np.ufunc, kinds: list[NumberKind], out: Array | None, *options: str
 ) -> Signature:
     try:
-        signature = _resolve(ufunc, tuple(kinds), out and out.dtype)
+        signature = _resolve(ufunc, tuple(kinds), out and out.dtype, *options)
     except TypeError as error:
         ctx.fail_like(error)
     if unsupported := set(signature) - set(DTYPE_NAMES.values()):
@@ -161,7 +215,7 @@ def _signature(
     return signature
 
 
-def _prepare(ctx: Context, name: str, operand: Value, dtype: str) -> Value:
+def prepare(ctx: Context, name: str, operand: Value, dtype: str) -> Value:
     if isinstance(operand, Array | Lazy):
         return arrays.converted(operand, dtype)
     type = element_type(dtype)

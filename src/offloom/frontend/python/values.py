@@ -201,6 +201,15 @@ class Deferred:
     keywords: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Sampler:
+    """A random generator that was made in compiled code."""
+
+    items: tuple[Value, ...]
+    """What `machine_code.create` gives."""
+    cls: type
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """An iterator whose items can be had by position: `zip`, `enumerate`, `reversed`."""
@@ -211,6 +220,13 @@ class Stream:
     """If the positions must be constants: the most items that there can be."""
     after: Callable[[], None] | None = None
     """Emits what must be checked after each iteration."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Flat(Stream):
+    """`array.flat`, which can also be indexed."""
+
+    array: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,7 +268,9 @@ class Refused:
 
 UNBOUND = Unbound()
 
-Compound: TypeAlias = Items | List | Range | Slice | Closure | Method | Keywords | Deferred
+Compound: TypeAlias = (
+    Items | List | Range | Slice | Closure | Method | Keywords | Deferred | Sampler
+)
 Arraylike: TypeAlias = Array | Lazy
 Value: TypeAlias = (
     Scalar
@@ -357,6 +375,8 @@ def class_of(value: Value) -> type | None:
             return type(value.obj)
         case Items():
             return value.cls.obj  # type: ignore[no-any-return]
+        case Sampler():
+            return value.cls
     classes = {Array: np.ndarray, Lazy: np.ndarray, List: list, Range: range, Slice: slice}
     return classes.get(type(value))
 
@@ -367,6 +387,7 @@ _DESCRIPTIONS = {
     Keywords: "a ** parameter",
     Deferred: "a computed string",
     Stream: "an iterator",
+    Flat: "an iterator",
     Generator: "a generator",
     Product: "an iterator",
     Mixed: "a value whose type depends on the path",
