@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,7 +13,7 @@ from tests import cuda_double
 DOUBLE = "cuda-double"
 NAMES = ("cpu", "opencl", DOUBLE, "cuda")
 
-H100 = {"units": 132, "lanes_per_unit": 2048, "emulated": False}
+H100 = {"units": 132, "lanes_per_unit": 2048}
 """With this a small device gets the kernels of a large one."""
 
 
@@ -25,6 +26,12 @@ def install_double():
     """For this process and its children."""
     cuda_double.install()
     os.environ.update(cuda_double.environment(memory=2**34))
+
+
+def child_environment():
+    """In which a process can import `tests` too."""
+    paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 @contextlib.contextmanager
@@ -58,7 +65,7 @@ def compiling(check=None, **changes):
 
 
 def _builds_for_both(source):
-    from offloom.runtime.cuda import build_cubin
+    from offloom.runtime.nvrtc import build_cubin
 
     assert build_cubin(source, "sm_90")
     assert build_cubin(source, "sm_80", wide=True)

@@ -146,7 +146,7 @@ def test_elements_between_kernels_are_updated_where_they_are(traffic):
         return trace
 
     moved = traffic(survey, grid(), numbers(30), np.array([3, 9, 3]))
-    assert moved == [(3, WHOLE + 30 * 8 + 3 * 8), (2, WHOLE + 30 * 8)]
+    assert moved == [(3, WHOLE + 30 * 8 + 3 * 8), (2, WHOLE - ROW + 8 + 30 * 8)]
     assert traffic.profile.read_backs <= 1
 
 

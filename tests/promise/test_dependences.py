@@ -41,10 +41,10 @@ def test_a_recurrence_runs_in_order_and_explain_quotes_the_access(agrees):
     assert remark["message"] in str(compiled.explain(noise(LARGE)))
 
 
-def test_an_independent_loop_is_parallel_and_vectorised(agrees):
+def test_an_independent_loop_is_parallel_and_vectorised(agrees, device):
     arguments = noise(LARGE), np.zeros(LARGE)
     agrees(scale, *arguments)
-    for kind in ("parallel", "vector"):
+    for kind in ("parallel", "vector") if device == "cpu" else ["parallel"]:
         found = remarks(agrees.compiled(scale), kind, *arguments)
         assert (__file__, line_of(scale, "for i")) in [(r["file"], r["line"]) for r in found]
 

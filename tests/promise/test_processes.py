@@ -77,11 +77,13 @@ def test_other_threads_run_during_a_call(project):
 
 
 def test_a_forked_child_runs_parallel_loops_and_compiles(project):
+    # No driver survives a fork, so there the parent must leave the device to the child.
     script = """
     import os, signal
 
     a = np.ones(1_000_000)
-    total(a)
+    with ol.use("cpu"):
+        total(a)
     child = os.fork()
     if child == 0:
         signal.alarm(100)
@@ -92,7 +94,7 @@ def test_a_forked_child_runs_parallel_loops_and_compiles(project):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_pool_of_processes_maps_a_compiled_function(project, method):
+def test_a_pool_of_processes_maps_a_compiled_function(project, method, device):
     script = f"""
     import multiprocessing
 
@@ -100,9 +102,16 @@ def test_a_pool_of_processes_maps_a_compiled_function(project, method):
         arrays = [np.full(500_000, float(value)) for value in range(3)]
         total(arrays[0])
         with multiprocessing.get_context({method!r}).Pool(2) as pool:
-            print(*pool.map_async(total, arrays).get(100))
+            try:
+                print(*pool.map_async(total, arrays).get(100))
+            except ol.DeviceError as error:
+                print(error)
     """
-    assert project.run(TOTAL + script) == "0.0 500000.0 1000000.0"
+    printed = project.run(TOTAL + script)
+    if method == "fork" and device != "cpu":
+        assert "forked" in printed and "spawn" in printed
+    else:
+        assert printed == "0.0 500000.0 1000000.0"
 
 
 @ol.jit

@@ -57,6 +57,13 @@ def test_single_draws_follow_the_stream(draws_alike, rng):
     draws_alike(single_draws, rng, 5)
 
 
+def test_many_normal_numbers_follow_the_stream(draws_alike):
+    def numbers(rng, n):
+        return np.array([rng.standard_normal() for _ in range(n)])
+
+    draws_alike(numbers, default_rng(9), 100_000)
+
+
 def test_the_interpreter_draws_alike(draws_alike):
     rng = np.random.RandomState(1)
     draws_alike(single_draws, rng, 2, version=lambda *given: interpret(single_draws, *given))

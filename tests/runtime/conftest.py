@@ -1,11 +1,10 @@
-import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
+from tests import targets
 from tests.runtime.kernels import StandIn
 
 
@@ -31,7 +30,7 @@ def run_script(tmp_path):
     def run(text, **variables):
         script = tmp_path / "script.py"
         script.write_text(f"import numpy as np\nimport offloom as ol\n{textwrap.dedent(text)}")
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | variables
+        environment = targets.child_environment() | variables
         done = subprocess.run(
             [sys.executable, script], env=environment, capture_output=True, text=True, timeout=120
         )

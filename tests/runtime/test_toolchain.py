@@ -1,8 +1,6 @@
-import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +8,7 @@ import offloom as ol
 from offloom.runtime import support_library
 from offloom.runtime.host import host_cpu
 from offloom.runtime.toolchain import find_toolchain
+from tests import targets
 from tests.runtime.kernels import FLOAT, INT, returning
 
 LAUNCH = "out[0].i = SERVE(launch, task, in, 3) == OL_DONE ? context->threads : 0;"
@@ -109,7 +108,7 @@ def test_a_warm_start_runs_no_program_and_imports_no_compiler(compiler, tmp_path
         print(sorted(heavy & sys.modules.keys()))
     """)
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = targets.child_environment()
 
     def run_together(count):
         command = [sys.executable, tmp_path / "main.py"]

@@ -40,10 +40,9 @@ class Bounds:
         """None if working it out might overflow."""
         if value is None:
             return None
-        low, high = self.symbols.interval(value)
-        return (
-            self.symbols.expression(value) if INDEX.lowest < low <= high < INDEX.highest else None
-        )
+        claims = poly.minus(value, {}, -INDEX.lowest), poly.minus({}, value, INDEX.highest)
+        fits = all(map(self.facts.proves_nonnegative, claims))
+        return self.symbols.expression(value) if fits else None
 
     def of(self, value: Polynomial | None, end: int) -> Polynomial | None:
         for _ in range(_MOST_STEPS):

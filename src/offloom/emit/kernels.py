@@ -38,6 +38,8 @@ typedef int ol_offset;
 typedef unsigned ol_unsigned;
 #endif"""
 
+_MOST_UNROLLED = 16
+
 _TRUNCATE = "({value} >= -{limit} && {value} < {limit} ? ({type}){value} : ({type})-{limit})"
 """What does not fit becomes the lowest number, as on x86-64. Devices would saturate."""
 
@@ -214,7 +216,8 @@ class Module(Printer):
 
     def operation(self, op: Op, args: list[str]) -> str:
         if op.name == "stopped":
-            return f"(*(volatile {self.table.spaces['global']}int *)status != 0)"
+            word = f"(volatile {self.table.spaces['global']}int *)status"
+            return f"({f'atomic_or({word}, 0)' if self.gpu.polls_atomically else f'*{word}'} != 0)"
         if not args:
             return f"({self.table.values[op.name]})"
         type, listed = op.args[-1].type, ", ".join(args)
@@ -222,6 +225,13 @@ class Module(Printer):
             return wide.operation(op, args, self.dialect, self.definitions)
         if op.name == "cast" and type.is_float and op.type.is_integer:
             return f"{self.define(*self.dialect.truncation(type, op.type, _TRUNCATE))}({listed})"
+        if type is F32 and op.name in ("div", "sqrt") and not self.gpu.divides_exactly:
+            # Twice the digits and more, so rounding again gives the correctly rounded result.
+            exact = super().operation(
+                Op(op.name, (make.const(0, F64),) * len(args), F64),
+                [f"(double){arg}" for arg in args],
+            )
+            return f"((float){exact})"
         if op.name not in ROUNDED_FUNCTIONS and not (op.name == "pow" and type.is_float):
             return super().operation(op, args)
         if type is F32 and op.name in self.table.in_double and self.gpu.has_float64:
@@ -249,7 +259,7 @@ class Module(Printer):
     def loop(self, loop: Loop) -> None:
         """By now, `vector` marks a loop whose loads should be in flight together."""
         pragma = ""
-        if loop.vector and isinstance(loop.stop, Const):
+        if loop.vector and (make.integer_of(loop.stop) or _MOST_UNROLLED + 1) <= _MOST_UNROLLED:
             pragma = "unroll"
         elif loop.vector and not has_loop(loop.body) and not self.gpu.emulated:
             pragma = "unroll 4"

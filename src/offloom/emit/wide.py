@@ -26,8 +26,14 @@ _FUNCTIONS: dict[str, tuple[tuple[ScalarType, tuple[ScalarType, ...]], str]] = {
         (F64, (WIDE,)),
         # Bits that are shifted out stick to the last one, so that it rounds once.
         "ol_wide r = wide_abs(a); double scale = a.high < 0 ? -1 : 1; "
-        "for (; r.high; scale *= 2) r = wide_pair((unsigned long)r.high >> 1, "
-        "(unsigned long)r.high << 63 | r.low >> 1 | (r.low & 1)); return scale * r.low;",
+        "for (; r.high; scale *= 2) { long odd = r.low & 1; r = wide_half(r); r.low |= odd; } "
+        "return scale * r.low;",
+    ),
+    "half": (
+        (WIDE, (WIDE,)),
+        # Volatile, or this becomes a funnel shift, which Oclgrind cannot run.
+        "volatile unsigned long carry = (unsigned long)a.high << 63; "
+        "return wide_pair(a.high >> 1, carry | a.low >> 1);",
     ),
     "select": ((WIDE, (BOOL, WIDE, WIDE)), "if (a) return b; return c;"),
     "add": (
@@ -59,8 +65,7 @@ _FUNCTIONS: dict[str, tuple[tuple[ScalarType, tuple[ScalarType, ...]], str]] = {
     ),
     "shr": (
         _BINARY,
-        "for (int n = b.high || b.low > 128 ? 128 : b.low; n; n--) "
-        "a = wide_pair(a.high >> 1, (unsigned long)a.high << 63 | a.low >> 1); return a;",
+        "for (int n = b.high || b.low > 128 ? 128 : b.low; n; n--) a = wide_half(a); return a;",
     ),
     "floordiv": (
         _BINARY,

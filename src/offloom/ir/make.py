@@ -197,7 +197,7 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 
 def trips(start: Expr, stop: Expr) -> Expr:
-    return op("max", sub(stop, start), ZERO)
+    return sub(op("max", stop, start), start)
 
 
 def pieces(count: Expr, size: Expr) -> Expr:

@@ -58,11 +58,11 @@ def _compensated(body: Body) -> Body:
         )
         result.append(map_bodies(changed, _compensated))
         for total, error in errors.items():
-            result.append(
-                Assign(
-                    total, make.select(make.is_finite(error), add(total, error), total), stmt.span
-                )
+            # Adding an error of 0.0 would spoil a total of -0.0.
+            counts = make.all_of(
+                make.is_finite(error), make.op("ne", error, make.const(0, error.type))
             )
+            result.append(Assign(total, make.select(counts, add(total, error), total), stmt.span))
     return tuple(result)
 
 

@@ -108,9 +108,9 @@ class Team:
         )
         self.flag = ArrayVar("failed", make.dense_type(BOOL, [ONE], "local"))
         self.has_flag = False
-        self.body = self._lowered(kernel, may_find_failure)
+        self.body = self._lowered(kernel, may_find_failure, gpu)
 
-    def _lowered(self, kernel: Kernel, may_find_failure: bool) -> Body:
+    def _lowered(self, kernel: Kernel, may_find_failure: bool, gpu: Gpu) -> Body:
         code = self.code
         start = _STOPPED if may_find_failure else FALSE
         with code.aside() as body:
@@ -118,7 +118,9 @@ class Team:
                 self._in_step(kernel.body, is_last=True)
             else:
                 code.emit(*self._with_exits(kernel.body))
-        if self.has_flag or (may_find_failure and contains(body, Barrier)):
+        if self.has_flag or (
+            may_find_failure and (contains(body, Barrier) or gpu.polls_atomically)
+        ):
             code.emit(Let(self.flag, Alloc((ONE,), False, 0), code.span))
             with code.when(self.is_first):
                 code.store(self.flag, [ZERO], start)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple
 
+from offloom.analysis import polynomial as poly
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import written_in
 from offloom.analysis.facts import Facts
@@ -58,6 +59,7 @@ _LEAST_REUSE = 10
 _TYPICAL_TRIPS = 5
 _WIDEST_HALO = {1: 512, 2: 16}
 """By the number of tiled loops, for filters whose size only a run knows."""
+_CPU_BLOCK = (32, 32)
 _DEPTH = 16
 """The iterations of a contraction's inner loop that are staged at a time."""
 _LEAST_SIDE = 32
@@ -121,7 +123,7 @@ def plain_grid(nest: Nest, launcher: Launcher, host: Sketch) -> None:
 
 
 def staged_grid(nest: Nest, launcher: Launcher, facts: Facts) -> Staged | None:
-    if launcher.gpu.group_lanes < _FULL_GROUP:
+    if launcher.gpu.team_lanes not in (1, _FULL_GROUP):
         return None
     written, aliases = written_in(nest.body), launcher.aliases
     fixed = {
@@ -131,7 +133,7 @@ def staged_grid(nest: Nest, launcher: Launcher, facts: Facts) -> Staged | None:
     }
     parts = around_only_loop(nest)
     found = parts and len(nest.loops) > 1 and _contraction(nest, parts, fixed, launcher, facts)
-    return found or _with_halos(nest, fixed, launcher, facts)
+    return found or (None if launcher.gpu.emulated else _with_halos(nest, fixed, launcher, facts))
 
 
 class _Tile:
@@ -202,9 +204,13 @@ class _Tile:
     ) -> dict[Any, Expr]:
         places: dict[Any, Expr] = {}
         for window, copy in zip(windows, copies, strict=True):
-            places |= fill(window, copy, sides, _FULL_GROUP, facts, self.code)
-        self.code.emit(Barrier(self.code.span))
+            places |= fill(window, copy, sides, prod(self.lanes), facts, self.code)
+        self.wait()
         return places
+
+    def wait(self) -> None:
+        if prod(self.lanes) > 1:
+            self.code.emit(Barrier(self.code.span))
 
     def staged(self, condition: Expr, windows: list[Window], launcher: Launcher) -> Staged:
         rows, lanes = [1, *self.lanes][-2:]
@@ -252,6 +258,12 @@ def _pays(window: Window, tiled: int) -> bool:
         for access, _ in window.reads
     }
     skipped = prod(max(map(abs, axis)) for axis in steps)
+    for axis in window.axes:
+        if not any(axis.steps):
+            spread = poly.value_of(poly.minus(axis.high, axis.low))
+            if spread is None:
+                return False
+            skipped *= spread + 1
     return is_across or sum(reads.values()) >= _LEAST_REUSE * skipped
 
 
@@ -269,7 +281,8 @@ def _contraction(
         or (isinstance(stmt, Let | Assign) and isinstance(stmt.variable, Var))
         for stmt in walk((*before, *loop.body))
     )
-    tile = _Tile(nest, [16, 16], [_ITEMS, _ITEMS])
+    is_alone = launcher.gpu.team_lanes == 1
+    tile = _Tile(nest, [1, 1], _CPU_BLOCK) if is_alone else _Tile(nest, [16, 16], [_ITEMS, _ITEMS])
     tiled, lengths = [*nest.indices[-2:], loop.index], [*tile.lengths, _DEPTH]
     if not plain or precise_sums(loop.body) - defined_in(loop.body):
         return None
@@ -299,7 +312,7 @@ def _contraction(
     }
 
     def run(body: Body, places: dict[Any, Expr], guarded: bool) -> None:
-        with tile.each_item(unrolled=True) as numbers:
+        with tile.each_item(unrolled=not is_alone) as numbers:
             own = {variable: Load(array, tuple(numbers)) for variable, array in blocks.items()}
             tile.run(substitute(body, places), numbers, own, guarded)  # type: ignore[arg-type]
 
@@ -314,6 +327,7 @@ def _contraction(
             code.emit(Let(loop.index, make.add(side.corner, offset), loop.span))
             run(loop.body, places, guarded=False)
         length = make.op("min", depth, make.sub(trips, done))
-        code.emit(Loop(offset, ZERO, length, tuple(step), loop.span), Barrier(loop.span))
+        code.emit(Loop(offset, ZERO, length, tuple(step), loop.span))
+        tile.wait()
     run(after, {}, guarded=True)
     return tile.staged(make.at_most(const(_DEPTH // 2), trips), windows, launcher)

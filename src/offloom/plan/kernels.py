@@ -79,20 +79,25 @@ def obstacle_to_kernel(stmt: Stmt, gpu: Gpu) -> Refusal | None:
 
 def missing_arithmetic(body: Body, gpu: Gpu) -> DeviceError | None:
     """For a type of float with which the device would not give the promised results."""
-    lacks = {
-        F64: not gpu.has_float64 and "has no float64",
-        F32: not gpu.exact_float32 and "flushes or misrounds float32",
-    }
-    for stmt in walk(body) if any(lacks.values()) else ():
+    if gpu.has_float64 and gpu.has_subnormals:
+        return None
+    for stmt in walk(body):
         for node in nodes(*operands(stmt)):
             type: Any = getattr(node, "type", None)
-            if lack := lacks.get(getattr(type, "element", type)):
-                other = "float32" if lack == lacks[F64] else "float64"
-                return DeviceError(
-                    f"the device {lack}, which this line needs.\n"
-                    f"  {stmt.span} in {stmt.span.function}\n      {stmt.span.text.strip()}\n"
-                    f'  Use np.{other} for its arrays and numbers, or run it with device="cpu".'
-                )
+            divides = isinstance(node, Op) and node.name in ("div", "sqrt")
+            if type is F32 and not gpu.has_subnormals:
+                lack, remedy = "subnormal float32 numbers", "Use float64, or run"
+            elif type is F32 and divides and not (gpu.divides_exactly or gpu.has_float64):
+                lack, remedy = "correctly rounded division", "Run"
+            elif type is F64 and not gpu.has_float64:
+                lack, remedy = "float64", "Use float32 for its arrays and numbers, or run"
+            else:
+                continue
+            return DeviceError(
+                f"the device has no {lack}, which this line needs.\n"
+                f"  {stmt.span} in {stmt.span.function}\n      {stmt.span.text.strip()}\n"
+                f'  {remedy} it with device="cpu".'
+            )
     return None
 
 
@@ -144,6 +149,7 @@ class Launcher:
             )
         )
         most = make.integer_of(make.mul(lanes, rows)) or self.gpu.group_lanes
+        in_step = in_step and most > 1
         kernel = Kernel(
             tuple(given), closed, code.span, most, in_step, unaliased, frozenset(code.positions)
         )

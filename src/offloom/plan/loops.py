@@ -44,7 +44,7 @@ from offloom.support.remarks import Refusal
 from offloom.transform.contract import contract
 from offloom.transform.costly_operations import hoist_costly_operations
 from offloom.transform.flatten import flatten
-from offloom.transform.fuse import can_precede, fuse
+from offloom.transform.fuse import fuse, out_of_the_way
 from offloom.transform.integer_sums import defer_sum_checks
 from offloom.transform.interchange import inner_loop, interchange
 from offloom.transform.invariants import hoist_invariant_checks, hoist_invariant_loads, unless_empty
@@ -145,7 +145,8 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
 
     made = set(allocations(walk(function.body)))
 
-    def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Loop | None:
+    def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Body | None:
+        """What is to stand in place of them all."""
         if not (
             isinstance(last, Loop) and isinstance(loop, Loop) and last.parallel and loop.parallel
         ):
@@ -155,9 +156,9 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
             return None
         feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
         # One temporary should be freed before the next is made.
-        if _only_empties(last, made) and allocations(between):
+        if not feeds or (_only_empties(last, made) and allocations(between)):
             return None
-        if not (feeds and can_precede(between, last, aliases)):
+        if (cleared := out_of_the_way(last, between, loop, aliases)) is None:
             return None
         if len(nodes_in([last, loop])) > _LARGEST_FUSED and not _is_copy(loop):
             return None
@@ -166,7 +167,7 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
             return None
         if loop.span.line != last.span.line:
             planner.remark(loop.span, "fused", f"runs in the loop of line {last.span.line}")
-        return fused
+        return *cleared[0], fused, *cleared[1]
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
@@ -179,10 +180,10 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
             )
             for at in loops[:_CANDIDATES]:
                 if fused := fused_with(result[at], result[at + 1 :], stmt, adjacent=at == loops[0]):
-                    del result[at]
-                    stmt = fused
+                    result[at:] = fused
                     break
-            result.append(stmt)
+            else:
+                result.append(stmt)
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
     # The passes that follow change what is reduced, so these loops are analysed again.

@@ -6,6 +6,7 @@ each launch. `grids.py` and `parts.py` build them.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -52,6 +53,7 @@ _LEAST_SEGMENT = 64
 _LAUNCH_CYCLES = 20_000
 """The work that a team does in the time that an iteration's own launches would take."""
 _LOCAL_COPY_BYTES = 16384
+_MOST_PLACES = 4
 
 
 class Launches(NamedTuple):
@@ -93,7 +95,7 @@ class Mapper:
 
     def launches(self, loop: Loop, cells: Mapping[Any, Expr]) -> Launches:
         facts, host = self.facts, Sketch(loop.span)
-        (flat,) = map_loops((loop,), facts, lambda inner: [flatten(inner, facts) or inner])
+        (flat,) = map_loops((loop,), facts, lambda s: [(_is_stream(s) and flatten(s, facts)) or s])
         assert isinstance(flat, Loop)
         facts.define_all([flat])
         nest = self._arranged(nest_of(flat, self.launcher.aliases))
@@ -104,11 +106,18 @@ class Mapper:
         if nest.scans:
             partition.scan(with_polls(nest.body), cells)
         else:
-            _choose(self._variants(nest, partition, host), host)
+            _choose(
+                self._variants(nest, partition, host, may_stage=_depth(flat) == _depth(loop)), host
+            )
         return Launches(host.body, partition.finish())
 
-    def _variants(self, nest: Nest, partition: Partition, host: Sketch) -> Iterator[_Variant]:
-        """In order of preference. The last one always applies."""
+    def _variants(
+        self, nest: Nest, partition: Partition, host: Sketch, may_stage: bool
+    ) -> Iterator[_Variant]:
+        """In order of preference. The last one always applies.
+
+        Staging tests indices against their axes, which those of flattened loops run past.
+        """
         arrays = {t: operator for t, operator in nest.reductions if isinstance(t, ArrayVar)}
         original, total, lanes = nest, partition.total, self.gpu.group_lanes
         nest = replace(nest, body=with_atomics(nest.body, arrays))
@@ -139,12 +148,17 @@ class Mapper:
                 make.all_of(make.less(total, const(few)), is_long, make.less(least, cycles)),
                 lambda: host.emit(*self.offload(partition.one_by_one(original.body))),
             )
-        if is_plain and not arrays and (staged := staged_grid(placed, self.launcher, self.facts)):
+        if (
+            may_stage
+            and is_plain
+            and not arrays
+            and (staged := staged_grid(placed, self.launcher, self.facts))
+        ):
             names = ", ".join(f"'{array.name}'" for array in staged.arrays)
             message = f"reads {names} from local memory, in tiles of {staged.tile}"
             self.planner.remark(nest.span, "staged", message)
             yield _Variant(staged.condition, partial(host.emit, staged.launch))
-        if inner:
+        if inner and (self.gpu.team_lanes > 1 or inner.along_memory):
             least_trips = _LEAST_SHARED * (1 if inner.along_memory else 4)
             is_idle = (
                 make.TRUE if inner.along_memory else make.less(total, const(self.capacity // 4))
@@ -167,7 +181,7 @@ class Mapper:
             yield _Variant(make.TRUE, partial(partition.by_lanes, with_polls(nest.body)))
 
     def _by_teams(self, nest: Nest, partition: Partition, trips: Expr) -> None:
-        full, warp = self.gpu.group_lanes, min(WARP, self.gpu.group_lanes)
+        full, warp = self.gpu.team_lanes, min(WARP, self.gpu.team_lanes)
         fills = make.at_most(const(self.capacity // warp), partition.total)
         longest = make.select(fills, const(32 * warp), const(2 * warp))
         lanes = make.select(make.at_most(trips, longest), const(warp), const(full))
@@ -292,6 +306,16 @@ class Mapper:
                 planner.remark(inner.span, "parallel", message)
             else:
                 planner.remark(inner.span, "serial", planner.obstacle_of(inner))
+
+
+def _is_stream(loop: Loop) -> bool:
+    """Whether it is a nest of two loops that reads no array in many places."""
+    places = Counter(array for array, _ in {access[:2] for access in accesses_in(loop.body)})
+    return _depth(loop) == 2 and max(places.values(), default=0) <= _MOST_PLACES
+
+
+def _depth(loop: Loop) -> int:
+    return sum(isinstance(stmt, Loop) for stmt in walk([loop]))
 
 
 def _choose(variants: Iterator[_Variant], host: Sketch) -> None:

@@ -202,6 +202,9 @@ class _Offloader:
     # --- Parallel nests ---
 
     def _nest(self, loop: Loop) -> None:
+        if self._can_sink_stretch(loop):
+            loop = replace(loop, body=(*self.level.stretch, *loop.body))
+            self.level.stretch = []
         self._flush()
         loop = self._with_plain_operands(loop)
         targets = {target for target, _ in loop.reductions + loop.scans}
@@ -218,6 +221,21 @@ class _Offloader:
         self.level.done += host
         for stmt in finish:
             self._join(stmt, "device")
+
+    def _can_sink_stretch(self, loop: Loop) -> bool:
+        """Whether it only defines numbers for this nest, which each lane can as well work out."""
+        level, stretch = self.level, tuple(self.level.stretch)
+        own, written = defined_in(stretch), set(map(self.families.of, written_in(loop.body)))
+        inner = [stmt for stmt in walk([loop]) if isinstance(stmt, Loop)]
+        return (
+            level.side == "device"
+            and all(isinstance(stmt, Let) and not stmt.variable.mutable for stmt in stretch)
+            and all(v.type.is_float and level.last_use.get(v, 0) <= level.at for v in own)  # type: ignore[union-attr]
+            and not any(isinstance(v, ArrayVar) for v in defined_in(loop.body))
+            and own.isdisjoint(variables(*(part for s in inner for part in operands(s))))
+            and assigned_in(loop.body).isdisjoint(free_in(stretch))
+            and written.isdisjoint(self.families.of(a.array) for a in accesses_in(stretch))
+        )
 
     def _one_by_one(self, loop: Loop) -> Body:
         self.facts.symbols.undefine(defined_in([loop]))
@@ -424,7 +442,7 @@ class _Offloader:
         self._prepare(code.body, "device")
         in_step = any(isinstance(stmt, Loop) and stmt.vector for stmt in body)
         code.statements = list(with_polls(code.body))
-        lanes = make.const(self.gpu.group_lanes if in_step else 1)
+        lanes = make.const(self.gpu.team_lanes if in_step else 1)
         self._emit(self.launcher.enqueue(code, make.ONE, lanes, in_step=in_step))
 
     def _fetch(self, used: Iterable[Variable], span: Span) -> dict[Any, Var]:

@@ -41,8 +41,7 @@ from offloom.transform.segment import merging
 _LEAST_PER_LANE = 8
 _WAVES = 4
 """How many groups there are at most, for each one that the device can hold at a time."""
-_MOST_PARTS_EMULATED = 2048
-"""Parts this small stay in a CPU's cache while its lanes go through them one after another."""
+_FEWEST_RESIDENT = 16
 _SCRATCH_BYTES = 2**28
 
 
@@ -54,8 +53,8 @@ class Partition:
         self.gpu = gpu = launcher.gpu
         self.total = host.let("total", total_of(nest.counts))
         self.scalars = tuple(r for r in nest.reductions + nest.scans if isinstance(r.target, Var))
-        self.resident = max(gpu.units * gpu.lanes_per_unit // gpu.group_lanes, 1)
-        self.most = _MOST_PARTS_EMULATED if gpu.emulated else self.resident * _WAVES
+        self.resident = max(gpu.units * gpu.lanes_per_unit // gpu.group_lanes, _FEWEST_RESIDENT)
+        self.most = self.resident * _WAVES
         self.parts = host.mutable("parts", ZERO) if self.scalars else None
         self.partials: dict[Any, ArrayVar] = {
             target: host.array(
@@ -120,8 +119,8 @@ class Partition:
         self, body: Body, copied: tuple[Reduction, int] | None = None
     ) -> tuple[Expr, Expr]:
         """With `copied`, a group makes its atomic updates of that array in local memory first."""
-        lanes, code = const(self.gpu.group_lanes), Sketch(self.nest.span)
-        least = make.mul(lanes, const(1 if has_loop(body) else _LEAST_PER_LANE))
+        lanes, code = const(self.gpu.team_lanes), Sketch(self.nest.span)
+        least = lanes if has_loop(body) else const(self.gpu.group_lanes * _LEAST_PER_LANE)
         parts, size = self._cut(lanes, least, self.resident if copied else self.most)
         owners = make.op("min", make.mul(parts, lanes), self.total)
         body = self.scratch.placed(body, self.host, None, owners)
@@ -192,4 +191,4 @@ class Partition:
         own = {t: code.mutable(t.name, places.get(t, t)) for t in totals if isinstance(t, Var)}
         code.emit(self._merging(GROUP, own))
         self._over_part(code, size, body, own, vector=True, scans=self.scalars)
-        self.host.emit(self._enqueue(code, parts, const(self.gpu.group_lanes)))
+        self.host.emit(self._enqueue(code, parts, const(self.gpu.team_lanes)))

@@ -86,7 +86,6 @@ class OpenClDevice(Device):
         wanted = settings.share_memory()
         self._shares_memory = self._unified and (not is_cpu if wanted is None else wanted)
         config, floats = cl.device_fp_config, device.single_fp_config
-        self._rounds_correctly = bool(floats & config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         most_lanes = min(GROUP_LANES, device.max_work_group_size, *device.max_work_item_sizes[:2])
         extensions = set(device.extensions.split())
         gpu = Gpu(
@@ -98,7 +97,8 @@ class OpenClDevice(Device):
             parameter_bytes=device.max_parameter_size,
             emulated=bool(is_cpu and not is_gpu),
             has_float64="cl_khr_fp64" in extensions,
-            exact_float32=self._rounds_correctly and bool(floats & config.DENORM),
+            has_subnormals=bool(floats & config.DENORM),
+            divides_exactly=bool(floats & config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             has_long_atomics={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
             <= extensions,
         )
@@ -131,7 +131,7 @@ class OpenClDevice(Device):
     def _build(self, source: str, wide: bool) -> dict[int, Any]:
         cl = _pyopencl()
         options = ["-cl-std=CL1.2", "-w", *["-DWIDE"] * wide]
-        options += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self._rounds_correctly
+        options += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.divides_exactly
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

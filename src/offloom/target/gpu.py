@@ -21,9 +21,25 @@ class Gpu(NamedTuple):
     emulated: bool = False
     """It is a CPU, which runs the lanes of a group as a loop and has no real local memory."""
     has_float64: bool = True
-    exact_float32: bool = True
-    """It has float32 subnormals, and rounds float32 quotients and square roots correctly."""
+    has_subnormals: bool = True
+    """In float32."""
+    divides_exactly: bool = True
+    """It rounds quotients and square roots of float32 correctly. Otherwise float64 does them."""
     has_long_atomics: bool = True
     """Atomic operations on 64 bits."""
     has_blas: bool = False
     """`support.objects.multiply_on_device` works there."""
+
+    @property
+    def polls_atomically(self) -> bool:
+        """OpenCL promises that a group sees another's writes only through atomic operations."""
+        return self.dialect == "opencl" and not self.emulated
+
+    @property
+    def team_lanes(self) -> int:
+        """Of a group that runs in step.
+
+        A CPU is fastest with one, which walks along memory and needs no barriers. That also avoids
+        PoCL 3, which miscompiles barriers in loops that have several exits.
+        """
+        return 1 if self.emulated else self.group_lanes

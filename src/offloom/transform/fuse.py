@@ -13,18 +13,47 @@ from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Body, Check, Let, Load, Loop, Return, Stmt, Var, Variable
-from offloom.ir.traverse import assigned_in, clone, nodes, operands, used_in, walk
+from offloom.ir.traverse import (
+    assigned_in,
+    clone,
+    free_in,
+    introduced,
+    nodes,
+    operands,
+    used_in,
+    walk,
+)
 from offloom.support.remarks import Refusal
 
 
-def can_precede(between: Sequence[Stmt], loop: Loop, aliases: Aliases) -> bool:
-    """Whether statements that follow the loop can run before it instead."""
+def out_of_the_way(
+    first: Loop, between: Sequence[Stmt], second: Loop, aliases: Aliases
+) -> tuple[Body, Body] | None:
+    """The statements between two loops, as those to run before both and those to run after."""
     if not all(
         isinstance(stmt, Let | Check) or (isinstance(stmt, Loop) and stmt.parallel)
         for stmt in between
     ):
+        return None
+    if _commute((first,), tuple(between), aliases):
+        return tuple(between), ()
+    before: list[Stmt] = []
+    after: list[Stmt] = []
+    for stmt in between:
+        if _commute((first, *after), (stmt,), aliases):
+            before.append(stmt)
+        elif isinstance(stmt, Let) and isinstance(stmt.variable, Var):
+            after.append(stmt)
+        else:
+            return None
+    return (tuple(before), tuple(after)) if _commute(tuple(after), (second,), aliases) else None
+
+
+def _commute(first: Body, second: Body, aliases: Aliases) -> bool:
+    given = {variable for stmt in first for variable in introduced(stmt)}
+    if not given.isdisjoint(free_in(second)):
         return False
-    for changer, other in (((loop,), tuple(between)), (tuple(between), (loop,))):
+    for changer, other in ((first, second), (second, first)):
         written, assigned = written_in(changer), assigned_in(changer)
         if not (written or assigned):
             continue
