@@ -40,4 +40,7 @@ reduce = Intrinsic("reduce(ufunc, array, axis, dtype, keepdims, initial): `ufunc
 refuse = Intrinsic("refuse(problem, advice): a CompileError")
 require = Intrinsic("require(condition, error, message, *ints_or_shapes): else raises the error")
 table = Intrinsic("table(generator): a comprehension that is given to `np.array`")
+ziggurat_tables = Intrinsic(
+    "ziggurat_tables(): those of `ziggurat.py`, or None if it must not be used"
+)
 stored = Intrinsic("stored(data): an array in memory")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from offloom.library import ziggurat
 from offloom.library.intrinsics import (
     by_method,
     by_sampler,
@@ -19,6 +20,7 @@ from offloom.library.intrinsics import (
     poke_spare,
     require,
     stored,
+    ziggurat_tables,
 )
 
 _SIGNED = (int, np.signedinteger)
@@ -79,7 +81,7 @@ _COUNTS = (
     "poisson",
     "zipf",
 )
-_LOCATED = ("gumbel", "laplace", "logistic", "lognormal", "normal", "vonmises")
+_LOCATED = ("gumbel", "laplace", "logistic", "lognormal", "vonmises")
 _SAME_IN_BOTH = ("gumbel", "laplace", "logistic", "poisson")
 _DIRECT = (
     *_LOCATED,
@@ -105,7 +107,18 @@ def random(rng: Any, size: Any = None, dtype: Any = np.float64, out: Any = None)
 
 
 def standard_normal(rng: Any, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+    is_single = size is None and out is None and np.dtype(dtype) == np.float64
+    if is_single and (tables := ziggurat_tables()) is not None:
+        bits, unit = lambda: by_sampler(rng, "random_uint", np.uint64), lambda: random(rng)
+        return float(ziggurat.sample(bits, unit, *tables))
     return _with_dtype(rng, "standard_normal", "random_standard_normal", size, dtype, out)
+
+
+def normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    if _are_single(size, loc, scale) and _are_positive(scale):
+        number = _polar_normal(rng) if is_legacy(rng) else standard_normal(rng)
+        return float(loc) + float(scale) * number
+    return _drawn(rng, "normal", float, size, loc, scale)
 
 
 def standard_exponential(
@@ -270,12 +283,6 @@ def randn(rng: Any, *shape: Any) -> Any:
     return legacy_standard_normal(rng, shape if len(shape) else None)
 
 
-def legacy_normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    if _are_single(size, loc, scale) and _are_positive(scale):
-        return float(loc) + float(scale) * _polar_normal(rng)
-    return _drawn(rng, "normal", float, size, loc, scale)
-
-
 def legacy_exponential(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
     if _are_single(size, scale) and _are_positive(scale):
         return float(scale) * -math.log(1.0 - random(rng))
@@ -304,6 +311,7 @@ def seed(rng: Any, seed: Any = None) -> None:
 
 _OF_BOTH = (
     uniform,
+    normal,
     standard_gamma,
     permutation,
     shuffle,
@@ -318,7 +326,7 @@ OF_GENERATORS: dict[str, Any] = {
 OF_RANDOM_STATES: dict[str, Any] = {
     f.__name__.removeprefix("legacy_"): f
     for f in (
-        *(*_OF_BOTH, random_sample, rand, randn, randint, seed, legacy_choice, legacy_normal),
+        *(*_OF_BOTH, random_sample, rand, randn, randint, seed, legacy_choice),
         *(legacy_standard_normal, legacy_exponential, legacy_standard_exponential),
     )
 } | dict.fromkeys(("random", "ranf", "sample"), random_sample)
@@ -327,7 +335,7 @@ _SIGNATURES = """
     beta a b; binomial n p; chisquare df; exponential scale=1; f dfnum dfden; gamma shape scale=1;
     geometric p; gumbel loc=0 scale=1; hypergeometric ngood nbad nsample; laplace loc=0 scale=1;
     logistic loc=0 scale=1; lognormal mean=0 sigma=1; logseries p; negative_binomial n p;
-    noncentral_chisquare df nonc; noncentral_f dfnum dfden nonc; normal loc=0 scale=1; pareto a;
+    noncentral_chisquare df nonc; noncentral_f dfnum dfden nonc; pareto a;
     poisson lam=1; power a; rayleigh scale=1; standard_cauchy; standard_t df;
     triangular left mode right; vonmises mu kappa; wald mean scale; weibull a; zipf a
 """

@@ -17,6 +17,7 @@ from offloom.frontend.python.values import (
     NONE,
     Array,
     Deferred,
+    Items,
     Method,
     Sampler,
     Scalar,
@@ -28,7 +29,8 @@ from offloom.frontend.python.values import (
     numpy_scalar,
 )
 from offloom.ir import make
-from offloom.library import intrinsics, machine_code, sampling
+from offloom.ir.nodes import Extent
+from offloom.library import intrinsics, machine_code, sampling, ziggurat
 from offloom.support.boundary import ArrayKind, NumberKind
 from offloom.support.kinds import NUMBER_KINDS
 
@@ -127,6 +129,20 @@ def _by_sampler(ctx: Context, rng: Value, symbol: Static, kind: Static, *given: 
     return boxing.call_native(
         ctx, "call", symbol.obj, NUMBER_KINDS[kind.obj], address, handle, *given
     )
+
+
+@handles(intrinsics.ziggurat_tables)
+def _ziggurat_tables(ctx: Context) -> Value:
+    """Outside loops, fetching them would take longer than it saves."""
+    if not (ctx.loop_depth and ziggurat.matches_numpy()) or ctx.options.fma:
+        return NONE
+    models = ziggurat.tables()
+    kinds = (ArrayKind(table.dtype.name, (0,), "dense", False) for table in models)
+    tables = boxing.call_once(ctx, Deferred((Static(ziggurat.tables),)), *kinds)
+    for table, model in zip(tables, models, strict=True):
+        assert isinstance(table, Array)
+        ctx.oracle.define(Extent(table.base, 0), make.const(len(model)))
+    return Items(tuple(tables))
 
 
 def _spare(ctx: Context, rng: Value, offset: Value, kind: NumberKind | None, *new: Value) -> Value:

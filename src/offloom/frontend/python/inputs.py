@@ -81,7 +81,9 @@ class Inputs:
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx
-        large = any(isinstance(a, np.ndarray) and a.size >= LARGE_ARRAY for a in arguments)
+        large = any(
+            isinstance(a, np.ndarray) and a.size >= LARGE_ARRAY for a in map(unwrap, arguments)
+        )
         self._fixes_rows = large and speculation is Speculation.EXTENTS
         self._roots = {"function": [function], "argument": arguments}
 
