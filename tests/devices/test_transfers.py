@@ -1,5 +1,7 @@
 """Exactly what moves between the host and a device."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -225,3 +227,19 @@ def test_resident_arrays_do_not_move_at_all(accelerator):
     totals = profile.to_dict()["totals"]
     assert totals["to_device"]["count"] == totals["from_device"]["count"] == 0
     assert (result.numpy() == step.py_func(step.py_func(grid()))).all()
+
+
+def test_threads_may_fill_their_own_columns_of_one_array(accelerator):
+    @ol.jit(device=accelerator)
+    def count_up(table, first, stop):
+        table[:, first:stop] += 1
+
+    table = np.zeros((200, 100))
+
+    def work(part):
+        for _ in range(30):
+            count_up(table, *part)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, [(0, 70), (70, 100)]))
+    assert (table == 30).all()

@@ -13,6 +13,7 @@ import offloom as ol
 from offloom.ir.verifier import InvalidIR
 from offloom.runtime.host import host_cpu
 from offloom.support.diagnostics import CompileError
+from offloom.support.schedule import Schedule
 from tests import targets
 from tests.comparison import Tolerance, assert_same, assert_same_run, run
 from tests.harness import Interpreted
@@ -22,6 +23,7 @@ DEVICES = ("opencl", targets.DOUBLE, "cuda")
 """More engines."""
 
 
+_NARROW = Schedule(jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16)
 _LOW_THRESHOLDS = {
     "mapping._LEAST_SHARED": 1,
     "mapping._LEAST_SEGMENT": 1,
@@ -127,7 +129,7 @@ def _threads_always(wanted):
         narrow = host_cpu()._replace(vector_bytes=16)
         patches.enter_context(mock.patch("offloom.plan.costs.THREAD_WORK", 0))
         patches.enter_context(mock.patch("offloom.plan.threads._PARTS_PER_THREAD", 1))
-        patches.enter_context(mock.patch("offloom.lower.outer_loops._JAMMED_VECTORS", 2))
+        patches.enter_context(mock.patch("offloom.plan.planner.Planner.schedule", _NARROW))
         patches.enter_context(mock.patch("offloom.frontend.python.inputs.LARGE_ARRAY", 24))
         patches.enter_context(mock.patch("offloom.api.compiling.host_cpu", lambda: narrow))
     return patches

@@ -35,8 +35,6 @@ from offloom.lower.vectors import defer_checks, with_fused_sums
 from offloom.plan.planner import Planner
 from offloom.transform.jam import jam, scratch_arrays
 
-_JAMMED_VECTORS = 4
-
 
 def jam_outer_loops(function: Function, planner: Planner) -> Function:
     def change(stmt: Stmt) -> Iterable[Stmt]:
@@ -53,7 +51,7 @@ def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body
     carried = [v.type for v in assigned_in(loop.body) if isinstance(v, Var) and v.type.is_float]
     lanes = planner.cpu.vector_bytes * 8 // max((type.bits for type in carried), default=64)
     roomy = len(carried) <= 3 and not scratch_arrays(loop)
-    width = lanes * (_JAMMED_VECTORS if roomy else _JAMMED_VECTORS // 2)
+    width = lanes * max(planner.schedule.jammed_vectors // (1 if roomy else 2), 1)
     start, stop, strips, strip = (Var(name, INDEX) for name in ("start", "stop", "strips", "strip"))
     (twin,) = clone((loop,))
     assert isinstance(twin, Loop)

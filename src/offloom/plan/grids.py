@@ -50,7 +50,7 @@ from offloom.transform.stage import Side, Window, fill, windows_in
 from offloom.transform.unroll import constant_length
 
 _ITEMS = 4
-"""Iterations of a light body for each lane. Their loads are in flight together, or shared."""
+"""Of a tile, along each side, for one lane."""
 _LIGHT_BODY = 200
 """In expression nodes."""
 _FULL_GROUP = 256
@@ -82,7 +82,7 @@ def plain_grid(nest: Nest, launcher: Launcher, host: Sketch) -> None:
         launcher.gpu.group_lanes,
     )
     is_light = not has_loop(nest.body) and len(nodes_in(nest.body)) <= _LIGHT_BODY
-    items = const(_ITEMS if is_light and not launcher.gpu.emulated else 1)
+    items = const(launcher.schedule.lane_items if is_light and not launcher.gpu.emulated else 1)
     body = with_polls(nest.body)
     if outer:
         lanes: Expr = make.select(make.less(down, const(16)), const(width), const(min(64, width)))
@@ -123,7 +123,7 @@ def plain_grid(nest: Nest, launcher: Launcher, host: Sketch) -> None:
 
 
 def staged_grid(nest: Nest, launcher: Launcher, facts: Facts) -> Staged | None:
-    if launcher.gpu.team_lanes not in (1, _FULL_GROUP):
+    if launcher.gpu.team_lanes not in (1, _FULL_GROUP) or not launcher.schedule.staging:
         return None
     written, aliases = written_in(nest.body), launcher.aliases
     fixed = {

@@ -47,6 +47,7 @@ from offloom.ir.types import F32, F64, WIDE
 from offloom.plan.costs import SHORT_LOOP, is_bounded_by_memory
 from offloom.support.diagnostics import DeviceError
 from offloom.support.remarks import Refusal, quoted
+from offloom.support.schedule import Schedule
 from offloom.target.gpu import Gpu
 from offloom.transform.unroll import is_short
 
@@ -117,8 +118,8 @@ def is_unbounded(loop: Loop) -> bool:
 
 
 class Launcher:
-    def __init__(self, gpu: Gpu, aliases: Aliases) -> None:
-        self.gpu, self.aliases = gpu, aliases
+    def __init__(self, gpu: Gpu, aliases: Aliases, schedule: Schedule) -> None:
+        self.gpu, self.aliases, self.schedule = gpu, aliases, schedule
 
     def enqueue(
         self,

@@ -154,7 +154,9 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
         # A device runs such a loop with its inner loops outside.
         if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
-        feeds = adjacent or not written_in(last.body).isdisjoint(used_in(loop.body))
+        feeds = (adjacent and planner.schedule.fusion) or not written_in(last.body).isdisjoint(
+            used_in(loop.body)
+        )
         # One temporary should be freed before the next is made.
         if not feeds or (_only_empties(last, made) and allocations(between)):
             return None

@@ -131,7 +131,7 @@ class _Offloader:
         assert planner.gpu is not None
         self.planner, self.gpu = planner, planner.gpu
         self.facts, self.families = Facts.at_entry(function), Families(function)
-        self.launcher = Launcher(self.gpu, Aliases(function))
+        self.launcher = Launcher(self.gpu, Aliases(function), planner.schedule)
         self.mapper = Mapper(planner, self.facts, self.launcher, self._one_by_one)
         self.cells = _Cells()
         self.level = _Level({}, set(), {})

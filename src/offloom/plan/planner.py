@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from offloom.ir.nodes import Loop, Variable
 from offloom.support.boundary import Options
 from offloom.support.remarks import Remark, RemarkKind
+from offloom.support.schedule import Schedule
 from offloom.support.span import Span
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
@@ -23,6 +24,10 @@ class Planner:
     remarks: list[Remark] = field(default_factory=list)
     obstacles: dict[Span, str] = field(default_factory=dict)
     """Why the loop at a place was last found not to be parallel."""
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.options.schedule
 
     def obstacle_of(self, loop: Loop) -> str:
         return self.obstacles.get(loop.span, "the order of its iterations matters")

@@ -43,7 +43,7 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
         how = "a private copy for each thread" if target in copied else "partial results"
         planner.remark_on_reduction(loop.span, target, operator, how)
 
-    least: Expr = make.const(costs.THREAD_WORK, F64)
+    least: Expr = make.const(costs.THREAD_WORK * planner.schedule.thread_work, F64)
     for array in copied if costs.THREAD_WORK else ():
         size = make.cast(make.product((THREADS, *make.shape_of(array))), F64)
         least = make.add(least, make.mul(size, make.const(_COPY_COST, F64)))

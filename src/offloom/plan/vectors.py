@@ -47,7 +47,8 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
         if loop.rare:
             return (loop,)
         if has_loop(loop.body):
-            if not _gains_from_jamming(loop) or _unvectorised_operator(loop, planner.cpu):
+            may_jam = planner.schedule.jammed_vectors and _gains_from_jamming(loop)
+            if not may_jam or _unvectorised_operator(loop, planner.cpu):
                 return (loop,)
             planner.remark(loop.span, "vector", f"SIMD across this loop's iterations, {width}")
         elif not loop.parallel and not reads_only_ahead(loop, facts, aliases):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -34,7 +35,19 @@ def host_cpu() -> Cpu:
         vector_functions=_vector_functions(vector_bytes),
         compiler=toolchain.family,
         threaded=support is None or support.threaded,
+        **_caches(),
     )
+
+
+@functools.cache
+def _caches() -> dict[str, int]:
+    """Those sizes that Linux tells."""
+    sizes = {}
+    for field, index in (("core_cache_bytes", 2), ("shared_cache_bytes", 3)):
+        path = f"/sys/devices/system/cpu/cpu0/cache/index{index}/size"
+        with contextlib.suppress(OSError, ValueError), open(path) as file:
+            sizes[field] = int(file.read().strip().removesuffix("K")) * 1024
+    return sizes
 
 
 def cpu_name() -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
+from offloom.support.schedule import Schedule
 from offloom.support.span import Span
 
 # --- Kinds: what compiled code assumes of an object. Equal kinds may share compiled code. ---
@@ -215,6 +216,7 @@ class Manifest(NamedTuple):
 class Options(NamedTuple):
     exact: bool = False
     fma: bool = False
+    schedule: Schedule = Schedule()
 
 
 class Speculation(IntEnum):

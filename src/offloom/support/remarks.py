@@ -14,6 +14,7 @@ RemarkKind: TypeAlias = Literal[
     "scalar",
     "fused",
     "interchanged",
+    "tiled",
     "staged",
     "host",
     "transfer",

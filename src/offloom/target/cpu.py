@@ -11,3 +11,6 @@ class Cpu(NamedTuple):
     compiler: str
     """Either "gcc" or "clang"."""
     threaded: bool
+    core_cache_bytes: int = 2**19
+    """The largest cache that a core has to itself."""
+    shared_cache_bytes: int = 2**24

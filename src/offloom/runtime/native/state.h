@@ -23,10 +23,11 @@ typedef struct {
     /* The device library's: */
     Array *phantom;
     struct Mirror *home; /* on the device where it lives, if the call runs on another */
+    char *claim[2];      /* the bounds of what the call may write */
 } Argument;
 
 /* One call from Python. */
-typedef struct {
+typedef struct Call {
     const Version *version;
     Object **registers;
     Argument *arguments, *arguments_end;
@@ -37,6 +38,8 @@ typedef struct {
     /* The device library's: */
     struct Session *session;
     int has_begun;
+    unsigned long thread;
+    struct Call *next_claimant;
 } Call;
 
 typedef struct {

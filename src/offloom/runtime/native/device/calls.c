@@ -4,9 +4,6 @@
    call runs elsewhere, the array is a visitor: it is fetched into the shadow, is then like any
    array of the host's, and is sent home if the function may have written it. */
 
-#define EACH_ARGUMENT(argument, call)                                                             \
-    for (Argument *argument = (call)->arguments; argument < (call)->arguments_end; argument++)
-
 enum { KEPT_ALIGNMENT = 64, LONGEST_DOUBT = 50000000 };
 
 static const ol_device_services device_services = {serve_fresh, serve_use, serve_enqueue};
@@ -135,6 +132,8 @@ static int begin_call(Context *context) {
             stop_with(call, take_exception());
             return 1;
         }
+    if (claim_arguments(call))
+        return 1;
     if (call->version->device) {
         if (!(call->session = malloc(sizeof(Session)))) {
             PyErr_NoMemory();
@@ -240,6 +239,7 @@ static void end_call(Context *context) {
         close_session(call->session);
     free(call->session);
     take_gil(call);
+    give_up_claims(call);
     EACH_ARGUMENT(argument, call)
         Py_DecRef((Object *)argument->phantom);
 }

@@ -35,5 +35,6 @@
 #include "launches.c"
 #include "shadows.c"
 #include "residents.c"
+#include "claims.c"
 #include "calls.c"
 #include "exports.c"

@@ -6,6 +6,7 @@ static Version outside_functions;
 
 static void count_fork(void) {
     forks++;
+    claimants = 0;
 }
 
 Object *offloom_start(Object *shared) {

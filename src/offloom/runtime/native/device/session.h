@@ -41,6 +41,9 @@ typedef struct Session {
     Set wanted, part, scratch;
 } Session;
 
+#define EACH_ARGUMENT(argument, call)                                                             \
+    for (Argument *argument = (call)->arguments; argument < (call)->arguments_end; argument++)
+
 typedef struct { ol_index count, bytes; } Tally;
 
 /* As `device_library.py` reads them. */
