@@ -23,6 +23,7 @@ def translates(function, raises=()):
 
 
 CLOSE = Tolerance(rtol=1e-13)
+RAMP = np.vectorize(lambda x, slope: x * slope if x > 0 else 0)
 CASES = {
     "mgrid": lambda v, a, t, k, n: (np.mgrid[:n, 5:0:-2], np.mgrid[-1 : 1 : n * 1j, 0:2:0.5]),
     "ogrid": lambda v, a, t, k, n: (np.ogrid[0:1:1j, :n], np.ogrid[n:0, :2], np.mgrid[0:1:5j]),
@@ -97,6 +98,11 @@ CASES = {
         np.put_along_axis(a, a.argmax(1)[:, None], 0, 1),
     ),
     "flat": lambda v, a, t, k, n: (a.T.flat[n], a.T.flat[::5], sum(t.flat), len(t.flat)),
+    "mapping": lambda v, a, t, k, n: (
+        RAMP(a - 1, k),
+        np.vectorize(lambda x: x // 2, otypes=[float])(k),
+        np.piecewise(v, [v < 1], [lambda x: -x, n]),
+    ),
     "statistics": lambda v, a, t, k, n: (np.corrcoef(a), np.nanstd(np.where(k, a, np.nan), 1)),
 }
 ERRORS = {

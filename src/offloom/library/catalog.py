@@ -27,6 +27,7 @@ _MODULES = (
     "nans",
     "fourier",
     "selections",
+    "mapping",
 )
 _IMPLEMENTATIONS: dict[int, Callable[..., Any]] = {}
 
@@ -48,14 +49,19 @@ def _load() -> None:
 def implementation_of(original: object) -> Callable[..., Any] | None:
     _load()
     if name := name_in_scipy(original):
-        return importlib.import_module(f"{__package__}.special").FUNCTIONS.get(name)  # type: ignore[no-any-return]
+        return special().FUNCTIONS.get(name)  # type: ignore[no-any-return]
     return _IMPLEMENTATIONS.get(id(original))
+
+
+def special() -> Any:
+    """The module for `scipy.special`. It looks at SciPy's version, so it is loaded after SciPy."""
+    return importlib.import_module(f"{__package__}.special")
 
 
 def name_in_scipy(original: object) -> str | None:
     """If it is a function of `scipy.special`, which only the user ever imports."""
-    name, special = getattr(original, "__name__", None), sys.modules.get("scipy.special")
-    return name if special and type(name) is str and vars(special).get(name) is original else None
+    name, module = getattr(original, "__name__", None), sys.modules.get("scipy.special")
+    return name if module and type(name) is str and vars(module).get(name) is original else None
 
 
 def owns(function: Any) -> bool:

@@ -1,14 +1,12 @@
 """Index arrays, and indexing by them."""
 
-import math
-from operator import index
 from typing import Any
 
 import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import axes_of, counting, known, require, stored
-from offloom.library.shapes import flat, lying_along, place_in
+from offloom.library.shapes import flat, lying_along
 
 
 @implements(np.ix_)
@@ -46,23 +44,6 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     arr[_along_axis(arr.shape, stored(indices), known(axis))] = values
-
-
-@implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    a = stored(arr)
-    (number,), lines = axes_of(index(axis), a.ndim), np.moveaxis(a, axis, -1)
-    outer = lines.shape[:-1]
-    require(0 not in outer, ValueError, "cannot apply_along_axis when an iteration dimension is 0")
-    # The first result sets the dtype and the shape of all.
-    first = stored(func1d(lines[(0,) * len(outer)], *args, **kwargs))
-    results = np.empty(outer + first.shape, first.dtype)
-    results[(0,) * len(outer)] = first
-    for at in range(1, math.prod(outer)):
-        place = place_in(outer, at)
-        results[place] = func1d(lines[place], *args, **kwargs)
-    own = tuple(range(first.ndim))
-    return np.moveaxis(results, tuple(len(outer) + n for n in own), tuple(number + n for n in own))
 
 
 @implements(np.ravel_multi_index)

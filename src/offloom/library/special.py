@@ -4,6 +4,7 @@ Only those are here that can be kept within 4 ULP of SciPy's own results, errors
 """
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -155,3 +156,7 @@ def _weighted_logsumexp(*arguments: Any) -> Any:
 
 
 FUNCTIONS: dict[str, Any] = {f.__name__: f for f in (softmax, log_softmax, logsumexp)}
+
+if np.lib.NumpyVersion(sys.modules["scipy"].__version__) < "1.15.0":
+    # Until then, SciPy's were less accurate than these.
+    del FORMULAS["logit"], FUNCTIONS["logsumexp"]

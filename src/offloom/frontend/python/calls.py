@@ -45,7 +45,7 @@ from offloom.frontend.python.values import (
     describe,
     integer,
 )
-from offloom.library import catalog, delegated, updates
+from offloom.library import catalog, delegated, mapping, updates
 from offloom.support.boundary import FunctionKind
 from offloom.support.diagnostics import CompileError
 from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
@@ -172,10 +172,15 @@ def _by_case(
 
 
 def _unwrapped(ctx: Context, callee: Static, kwargs: dict[str, Value]) -> Value | None:
-    """The function behind a bound method, a `partial` or a callable object."""
+    """The function behind a bound method, a `partial`, an `np.vectorize` or a callable object."""
     obj, follow = callee.obj, ctx.inputs.follow
     if isinstance(obj, MethodType):
         return Method(tuple(follow("attribute", callee, name) for name in ("__func__", "__self__")))
+    if type(obj) is np.vectorize and not obj.excluded and not obj.cache:
+        function, types, signature = (
+            follow("attribute", callee, n) for n in ("pyfunc", "otypes", "signature")
+        )
+        return Method((Static(mapping.vectorized), function, types)) if signature == NONE else None
     if type(obj) is partial:
         function, first, keywords = (
             follow("attribute", callee, n) for n in ("func", "args", "keywords")

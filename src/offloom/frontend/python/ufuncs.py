@@ -44,7 +44,7 @@ from offloom.frontend.python.values import (
 from offloom.ir import make
 from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX, WIDE
-from offloom.library import catalog, machine_code, special
+from offloom.library import catalog, machine_code
 from offloom.support.boundary import NumberKind
 from offloom.support.kinds import DTYPE_NAMES
 
@@ -142,7 +142,7 @@ def _without_kernel(
     """SciPy's functions, and NumPy's rare ones: by a formula if there is one, else by a call."""
     name, dtype = catalog.name_in_scipy(ufunc), signature[-1]
     is_real = name is not None and set(signature) <= {"float32", "float64"}
-    if is_real and (formula := special.FORMULAS.get(ufunc.__name__)):
+    if is_real and (formula := catalog.special().FORMULAS.get(ufunc.__name__)):
         kernel = as_kernel(ctx, Static(formula))
         return mapped(ctx, dtype, lambda *xs: cast(kernel(*xs), dtype), *operands)
     sources = [as_array(ctx, operand) for operand in operands]
