@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable
 
+from benchmarks.functional import JaxFunction
 from benchmarks.workload import Workload
 
 _MARKED_RANGE = re.compile(r"\brange(?=\(.*# prange$)", re.MULTILINE)
@@ -50,5 +51,6 @@ PEERS = {
     "NumPy": with_numpy,
     "Numba serial": with_serial_numba,
     "Numba parallel": with_parallel_numba,
+    "JAX": JaxFunction,
 }
 CONTENDERS = {**PEERS, "offloom": with_offloom}

@@ -19,16 +19,22 @@ class Row:
     style: str
     size: str
     parameters: list[int]
+    program: str | None = None
+    """What it is a phrasing of, in the plain set."""
     timings: dict[str, Timing] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     peers_reused: bool = False
 
     @property
+    def peers(self) -> dict[str, Timing]:
+        return {name: timing for name, timing in self.timings.items() if name in PEERS}
+
+    @property
     def ratio(self) -> float | None:
         """The best peer's time over offloom's. Without every peer there is no fair ratio."""
-        if self.failures:
+        if self.failures or not self.peers:
             return None
-        return min(self.timings[peer].best for peer in PEERS) / self.timings["offloom"].best
+        return min(timing.best for timing in self.peers.values()) / self.timings["offloom"].best
 
 
 def describe_machine(threads: int, packages: tuple = ("numpy", "numba", "offloom")) -> dict:
@@ -54,35 +60,36 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds * 1e9:.0f} ns"
 
 
-_LINE = "{:20}{:7}{:6}{:>9}{:>9}{:>9}{:>9}{:>9}{:>10}{:>9}"
+_LINE = "{:25}{:7}{:6}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>10}{:>9}"
 HEADING = "\n".join(
     [
         "Times are each contender's fastest call; the ratio is the best peer's over offloom's.",
         "Numba runs without fastmath, which changes answers; compile time is its faster form's.",
         "",
-        _LINE.format("", "", "", "", "Numba", "Numba", "", "", "compile", "compile"),
+        _LINE.format("", "", "", "", "Numba", "Numba", "", "", "", "compile", "compile"),
         _LINE.format(
-            *("workload", "style", "size", "NumPy", "serial", "parallel", "offloom", "ratio "),
-            *("Numba", "offloom"),
+            *("workload", "style", "size", "NumPy", "serial", "parallel", "JAX", "offloom"),
+            *("ratio ", "Numba", "offloom"),
         ),
     ]
 )
 
 
-def _format_timing(timing: Timing | None) -> str:
-    if timing is None:
-        return "FAILED"
+def _format_timing(row: Row, contender: str) -> str:
+    if (timing := row.timings.get(contender)) is None:
+        return "FAILED" if contender in row.failures else "-"
     return ("~" if timing.disturbed else "") + format_seconds(timing.best)
 
 
 def format_row(row: Row, compiled_here: bool) -> str:
     timings = row.timings
-    times = [_format_timing(timings.get(c)) for c in CONTENDERS]
+    times = [_format_timing(row, c) for c in CONTENDERS]
     ratio = f"{row.ratio:.2f}x{'*' if row.peers_reused else ' '}" if row.ratio else ""
     compilations = ["", ""]
     if compiled_here and not row.failures:
-        numba = min(timings["Numba serial"], timings["Numba parallel"], key=lambda t: t.best)
-        compilations = [f"{timing.compilation:.2f} s" for timing in (numba, timings["offloom"])]
+        forms = (timing for name, timing in timings.items() if name.startswith("Numba"))
+        numba = min(forms, key=lambda timing: timing.best, default=None)
+        compilations = [f"{t.compilation:.2f} s" if t else "" for t in (numba, timings["offloom"])]
     lines = [_LINE.format(row.workload, row.style, row.size, *times, ratio, *compilations).rstrip()]
     return "\n".join(lines + format_failures(row.failures))
 
@@ -95,8 +102,10 @@ def format_failures(failures: dict[str, str]) -> list[str]:
 def format_summary(rows: list[Row]) -> str:
     rated = [row for row in rows if row.ratio]
     groups: dict[str, list[Row]] = {}
-    for label in [row.size for row in rated] + [row.style for row in rated]:
-        groups[label] = [row for row in rated if label in (row.size, row.style)]
+    for aspect in ("program", "size", "style"):
+        for row in rated:
+            if label := getattr(row, aspect):
+                groups.setdefault(label, []).append(row)
     if rated:
         groups["all"] = rated
     lines = []
@@ -104,10 +113,10 @@ def format_summary(rows: list[Row]) -> str:
         mean = statistics.geometric_mean(row.ratio for row in group)
         worst = min(group, key=lambda row: row.ratio)
         lines.append(
-            f"{label:7}{len(group):3} cases: geometric mean {mean:.2f}x, "
+            f"{label:14}{len(group):3} cases: geometric mean {mean:.2f}x, "
             f"minimum {worst.ratio:.2f}x ({worst.workload}, {worst.size})"
         )
-    if failed := len(rows) - len(rated):
+    if failed := sum(bool(row.failures) for row in rows):
         lines.append(f"{failed} of {len(rows)} cases FAILED and are in no figure above.")
     if any(timing.disturbed for row in rows for timing in row.timings.values()):
         lines.append("~ Threads had to queue for a core: measure again on an idle machine.")
@@ -124,11 +133,12 @@ def save(path: Path, machine: dict, rows: list[Row]) -> None:
 def load_peer_timings(path: Path, machine: dict) -> dict[tuple, dict[str, Timing]]:
     """Read what `save` wrote, keyed by workload name and size parameters."""
     saved = json.loads(path.read_text())
-    for key in ("processor", "threads", "numpy", "numba"):
-        if saved["machine"][key] != machine[key]:
-            raise ValueError(f"it was measured with {key} {saved['machine'][key]}")
+    for key in sorted(machine.keys() - {"python", "offloom"}):
+        if saved["machine"].get(key) != machine[key]:
+            raise ValueError(f"it was measured with {key} {saved['machine'].get(key)}")
     return {
-        (row["workload"], *row["parameters"]): {p: Timing(**row["timings"][p]) for p in PEERS}
+        (row["workload"], *row["parameters"]): {
+            name: Timing(**timing) for name, timing in row["timings"].items() if name in PEERS
+        }
         for row in saved["rows"]
-        if PEERS.keys() <= row["timings"].keys()
     }

@@ -1,14 +1,17 @@
 """Time one contender on one workload. This runs in the contender's own process."""
 
 import functools
+import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import CONTENDERS, with_numpy
+from benchmarks.functional import JaxFunction
 from benchmarks.isolation import seconds_without_a_core
 from benchmarks.workload import Workload, outputs
 
@@ -36,15 +39,18 @@ def measure(contender: str, workload: Workload, size: str, seconds: float) -> tu
     arguments = workload.arguments(size)
     originals = [(x, x.copy()) for x in arguments if isinstance(x, np.ndarray)]
 
+    given = _staged(function, arguments)
     start = time.perf_counter()
-    result = function(*arguments)
+    result = function(*given)
     first = time.perf_counter() - start
+    if isinstance(function, JaxFunction):
+        result = function.unstage(result, arguments)
     written = [(x, original) for x, original in originals if not np.array_equal(x, original)]
     produced = outputs(result, tuple(x for x, _ in written))
     if seconds == 0:
         return Timing(first, first), produced
 
-    del result
+    del result, given
     best = first
     for _ in range(2):
         start, queued = time.perf_counter(), seconds_without_a_core()
@@ -55,6 +61,24 @@ def measure(contender: str, workload: Workload, size: str, seconds: float) -> tu
     return Timing(first, best, disturbed), produced
 
 
+def reference(workload: Workload, size: str, folder: Path | None) -> dict:
+    """NumPy's outputs. In `folder` they are kept for as long as no workload's source changes."""
+    if folder is None:
+        return measure("NumPy", workload, size, 0)[1]
+    name = with_numpy(workload).__name__, workload.inputs.__name__, getattr(workload, size)
+    here = Path(__file__).parent
+    sources = [
+        p.read_text() for d in ("plain", "workloads") for p in sorted(here.glob(f"{d}/*.py"))
+    ]
+    path = folder / f"{hashlib.sha256(repr((name, sources)).encode()).hexdigest()[:32]}.npz"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        np.savez(partial := path.with_suffix(".partial.npz"), **reference(workload, size, None))
+        partial.replace(path)
+    with np.load(path) as stored:
+        return dict(stored)
+
+
 def fastest_call(function: Callable, arguments: tuple, written: list, seconds: float) -> float:
     """Call for about `seconds`, restoring each (array, original) of `written` in between."""
     times: list[float] = []
@@ -63,10 +87,15 @@ def fastest_call(function: Callable, arguments: tuple, written: list, seconds: f
     while time.perf_counter() < deadline or (len(times) < 5 and sum(times) < 0.7):
         for array, original in written:
             array[...] = original
+        given = _staged(function, arguments)
         start = time.perf_counter()
-        function(*arguments)
+        function(*given)
         times.append(time.perf_counter() - start)
     return min(times, default=math.inf)
+
+
+def _staged(function: Callable, arguments: tuple) -> Sequence:
+    return function.stage(arguments) if isinstance(function, JaxFunction) else arguments
 
 
 @functools.cache
@@ -78,7 +107,7 @@ def _prepare(contender: str, workload: Workload) -> Callable:
 @functools.cache
 def start_compiler(contender: str) -> None:
     """Pay for imports and start-up here, so that no workload's compile time includes them."""
-    trivial = Workload(_double, tuple, tiny=(), small=(), large=())
+    trivial = Workload(_double, lambda rng: (), tiny=(), small=(), large=())
     CONTENDERS[contender](trivial)(np.ones(100))
 
 

@@ -32,10 +32,16 @@ class Workload:
     """A rewrite, where Numba cannot compile or cannot parallelise `function`."""
     tolerance: float = 1e-12
     """The largest error allowed, relative to the largest magnitude in the same array."""
+    label: str | None = None
+    """Its name, if not the function's."""
 
     @property
     def name(self) -> str:
-        return self.function.__name__
+        return self.label or self.function.__name__
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return ("NumPy", "Numba serial", "Numba parallel")
 
     @property
     def field(self) -> str:
