@@ -79,6 +79,14 @@ class Dispatcher:
                 declined.add(version.program.name)
         raise self._internal_error("reaches objects whose types change each time they are read")
 
+    def programs(self, arguments: tuple[Any, ...], toolchain: Toolchain, device: str) -> Programs:
+        gpu = found.gpu if (found := discovery.find(device)) else None
+        return Programs(self.function, arguments, self.options, toolchain, gpu)
+
+    def unlink(self) -> None:
+        """Sends the next calls back to the cache, where a new schedule may await them."""
+        self._publish([])
+
     def _attempt(self, version: _Version, arguments: tuple[Any, ...]) -> Any:
         if self._support is None or version.code is not self.function.__code__:
             return REFUSED
@@ -102,14 +110,14 @@ class Dispatcher:
         self, arguments: tuple[Any, ...], declined: set[str], toolchain: Toolchain, device: str
     ) -> tuple[list[Match], Program | None, bool]:
         """All programs that suit the call, the one to try, and whether that is new."""
-        gpu = found.gpu if (found := discovery.find(device)) else None
-        programs = Programs(self.function, arguments, self.options, toolchain, gpu)
+        programs = self.programs(arguments, toolchain, device)
+        programs = programs.under(programs.stored_schedule())
         matches = list(programs.matches())
         if untried := [program for program, _ in matches if program.name not in declined]:
             return matches, min(untried, key=_generality), False
         speculation = (*SPECULATIONS[len(declined) :], Speculation.NONE)[0]
         compiled = compiling.compile_version(
-            self.function, arguments, self.options, speculation, gpu
+            self.function, arguments, programs.options, speculation, programs.gpu
         )
         added = programs.add(*compiled, bool(speculation))
         return ([added, *matches], added.program, True) if added else ([], None, True)
@@ -130,12 +138,14 @@ class Dispatcher:
                 table = tables.link_version(program, registers, device, chooser)
                 version = _Version(program, code, calls, table)
             first.append(version)
-        self._versions = [*first, *linked.values()][:MOST_LINKED_VERSIONS]
-
-        linked_tables = [version.table for version in self._versions]
-        self._holder[0] = tables.link_dispatch(self.function, linked_tables, self.call)
+        self._publish([*first, *linked.values()][:MOST_LINKED_VERSIONS])
         self.entry = self.entry or self._support.new_entry(self._holder)
         return next(version for version in first if version.program.name == wanted.name)
+
+    def _publish(self, versions: list[_Version]) -> None:
+        self._versions = versions
+        linked_tables = [version.table for version in versions]
+        self._holder[0] = tables.link_dispatch(self.function, linked_tables, self.call)
 
     def _internal_error(self, problem: str) -> RuntimeError:
         code = self.function.__code__

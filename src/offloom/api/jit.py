@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from offloom.api import compiling
 from offloom.api.binding import bind
@@ -15,6 +15,9 @@ from offloom.api.dispatch import Dispatcher
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import CompileError, DeviceError
 from offloom.support.kinds import FunctionWrapper, unwrap
+
+if TYPE_CHECKING:
+    from offloom.api.tuning import Tuning
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -61,6 +64,18 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
             name = name or home_of_arguments(arguments)
             report = explain_on(name or "cpu")
             return explain_on(home) if not name and (home := home_among(report.homes)) else report
+        except (CompileError, DeviceError) as error:
+            raise error.with_traceback(None) from None
+
+    def tune(self, /, *args: P.args, **kwargs: P.kwargs) -> Tuning:
+        """Times schedules on copies of what this call writes, and stores the fastest.
+
+        Later calls on this device with arguments of these kinds use it, in other processes too.
+        """
+        from offloom.api.tuning import tune  # It imports the compiler.
+
+        try:
+            return tune(self._dispatcher, bind(self._dispatcher.function, args, kwargs))
         except (CompileError, DeviceError) as error:
             raise error.with_traceback(None) from None
 

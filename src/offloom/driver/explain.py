@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,10 +12,13 @@ from typing import Any, get_args
 from offloom.driver.compiler import compile_function
 from offloom.runtime import discovery, nvrtc
 from offloom.runtime.device import KernelUsage, Model
+from offloom.runtime.programs import Programs
+from offloom.runtime.toolchain import find_toolchain
 from offloom.support.boundary import Options, Speculation
 from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import homes
 from offloom.support.remarks import Remark, RemarkKind
+from offloom.support.schedule import Schedule
 from offloom.target.cpu import Cpu
 
 _FACTS = {
@@ -35,6 +39,8 @@ class Report:
     kernels: list[KernelUsage]
     homes: list[str]
     """Where the resident arrays that it reaches live."""
+    tuned: dict[str, Any] | None
+    """The settings that `f.tune` changed, or None if it has stored nothing."""
 
     def to_dict(self) -> dict[str, Any]:
         remarks = [
@@ -47,10 +53,13 @@ class Report:
             "source": self.source,
             "remarks": remarks,
             "kernels": [dict(kernel) for kernel in self.kernels],
+            "tuned": self.tuned,
         }
 
     def __repr__(self) -> str:
         lines = [f"{self.function} on {self.device}"]
+        if self.tuned is not None:
+            lines.append(f"tuned: {spelled(self.tuned) or 'the default schedule'}")
         for file, in_file in groupby(self.remarks, lambda remark: remark.span.file):
             lines.append(file)
             for (line, text), remarks in groupby(in_file, lambda r: (r.span.line, r.span.text)):
@@ -59,6 +68,16 @@ class Report:
         if not self.remarks:
             lines.append("no loops and no checks")
         return "\n".join([*lines, *map(_describe, self.kernels)])
+
+
+def settings_of(schedule: Schedule) -> dict[str, Any]:
+    """Those that are not the cost model's."""
+    usual = Schedule()._asdict()
+    return {name: value for name, value in schedule._asdict().items() if value != usual[name]}
+
+
+def spelled(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def _describe(kernel: KernelUsage) -> str:
@@ -84,6 +103,10 @@ def explain(
 ) -> Report:
     model = _model(device)
     gpu = model.gpu if model else None
+    stored = None
+    with contextlib.suppress(DeviceError):  # Nothing was tuned without a C compiler or a cache.
+        programs = Programs(function, tuple(arguments), options, find_toolchain(), gpu)
+        options = programs.under(stored := programs.stored_schedule()).options
     compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS, gpu=gpu)
     kinds, home = get_args(RemarkKind), function.__code__.co_filename
     distinct = {
@@ -101,4 +124,5 @@ def explain(
         remarks,
         model.usage(kernels, compilation.kernel_lanes) if model and kernels else [],
         homes(compilation.manifest),
+        settings_of(stored) if stored else None,
     )

@@ -99,6 +99,12 @@ class Shelf:
                 return Entry(entry, record, os.path.join(place, f"{name}.so"))
         raise _nowhere_to_write()
 
+    def replace(self, record: object) -> None:
+        """Leaves one entry on the shelf, which has no library."""
+        kept = self.add(record, b"")
+        place = os.path.dirname(kept.library)
+        _remove(place, *(name for name in _entry_names(place) if name != kept.name))
+
     def _writable_place(self) -> str:
         """Writes a byte to find out, because a compiler would not say that the disk is full."""
         for place in self._places():

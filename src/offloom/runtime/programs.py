@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import functools
 import itertools
@@ -19,6 +20,7 @@ from offloom.runtime.toolchain import Toolchain, broken_compiler, build_kernel
 from offloom.support.boundary import ArrayKind, Manifest, Options
 from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import code_digest, follow, kind_of, same_kind, unwrap
+from offloom.support.schedule import Schedule
 from offloom.target.gpu import Gpu
 
 
@@ -55,10 +57,30 @@ class Programs:
         self._function = function
         self._arguments = arguments
         self._toolchain = toolchain
+        self.options, self.gpu = options, gpu
         kinds = [_kind_or_none(argument) for argument in arguments]
-        self._shelf = cache.Shelf(
-            code_digest(function.__code__), kinds, options, gpu, toolchain.identity, _environment()
-        )
+        self._key = (code_digest(function.__code__), kinds, gpu, toolchain.identity, _environment())
+
+    @property
+    def _shelf(self) -> cache.Shelf:
+        return cache.Shelf(*self._key, self.options)
+
+    @property
+    def _schedule_shelf(self) -> cache.Shelf:
+        return cache.Shelf(*self._key, self.options, "schedule")
+
+    def stored_schedule(self) -> Schedule | None:
+        """What `f.tune` chose in place of the schedule in these options."""
+        return next((entry.record for entry in self._schedule_shelf.entries()), None)
+
+    def store_schedule(self, schedule: Schedule) -> None:
+        self._schedule_shelf.replace(schedule)
+
+    def under(self, schedule: Schedule | None) -> Programs:
+        """Those that differ only in having this schedule, if it is one."""
+        other = copy.copy(self)
+        other.options = self.options._replace(schedule=schedule or self.options.schedule)
+        return other
 
     def matches(self) -> Iterator[Match]:
         """The stored ones whose kinds and overlaps are this call's."""
