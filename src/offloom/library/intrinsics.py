@@ -26,6 +26,7 @@ empty_laid_out_as = Intrinsic("empty_laid_out_as(arrays, shape, dtype): in the o
 fill = Intrinsic("fill(array, value): assigns as `np.full` does, and gives the array")
 has_device_blas = Intrinsic("has_device_blas(): whether `by_device_blas` can be used")
 into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out=out)")
+is_constant = Intrinsic("is_constant(number): whether it is known when compiling")
 is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")
 is_legacy = Intrinsic("is_legacy(rng): whether it is a `RandomState`")
 known = Intrinsic("known(number): an integer as a constant, for which the code is specialised")
@@ -39,6 +40,9 @@ poke_spare = Intrinsic("poke_spare(rng, offset, number): writes it")
 reduce = Intrinsic("reduce(ufunc, array, axis, dtype, keepdims, initial): `ufunc.reduce`")
 refuse = Intrinsic("refuse(problem, advice): a CompileError")
 require = Intrinsic("require(condition, error, message, *ints_or_shapes): else raises the error")
+rolled = Intrinsic(
+    "rolled(array, axis, shift): pending; shift <= length, and if negative, constant"
+)
 table = Intrinsic("table(generator): a comprehension that is given to `np.array`")
 ziggurat_tables = Intrinsic(
     "ziggurat_tables(): those of `ziggurat.py`, or None if it must not be used"

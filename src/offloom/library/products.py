@@ -1,5 +1,6 @@
 """Products of vectors and matrices, and linear algebra."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,10 @@ def matmul(a: Any, b: Any, /) -> Any:
         return reduce(np.add, a * b, -1, dtype)
     if a.ndim == 1:
         return reduce(np.add, a[:, None] * b, -2, dtype)
+    if a.ndim > 2 and b.ndim == 2:
+        # A stack with one right factor is one tall matrix.
+        rows = np.ascontiguousarray(a).reshape(math.prod(a.shape[:-1]), len(b))
+        return matmul(rows, b).reshape(shape)
     a, b, out = stored(a), stored(b), np.empty(shape, dtype)
     if on_device():
         if (

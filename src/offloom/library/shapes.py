@@ -7,7 +7,20 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, empty_laid_out_as, known, likely, require, stored
+from offloom.library.intrinsics import (
+    axes_of,
+    empty_laid_out_as,
+    is_constant,
+    known,
+    likely,
+    on_device,
+    require,
+    rolled,
+    stored,
+)
+
+_SHORT_SHIFT = 8
+"""Up to here, the ends that wrap around are peeled off a loop."""
 
 
 def _array(a: Any) -> Any:
@@ -188,20 +201,34 @@ def _margin(values: Any, shape: Any) -> Any:
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    a = stored(a)
-    if axis is None:
+    a = _array(a)
+    if axis is None and a.ndim != 1:
         return roll(np.ravel(a), shift, 0).reshape(a.shape)
+    axis = 0 if axis is None else axis
     if np.ndim(shift) or np.ndim(axis):
         shifts, axes = as_tuple(shift), as_tuple(axis)
         count = max(len(shifts), len(axes))
         valid = len(shifts) in (1, count) and len(axes) in (1, count)
         require(valid, ValueError, "`shift` and `axis` differ in length")
-        for at in tuple(range(count)):
-            a = roll(a, shifts[at % len(shifts)], axes[at % len(axes)])
-        return a if count else np.copy(a)
-    axes, result = axes_of(axis, a.ndim), np.empty_like(a)
+        if count == 0:
+            return np.copy(a)
+        rest = a if count == 1 else roll(a, shifts[len(shifts) > 1 :], axes[len(axes) > 1 :])
+        return roll(rest, shifts[0], axes[0])
+    return _roll_along(a, int(shift), axes_of(axis, a.ndim))
+
+
+def _roll_along(a: Any, shift: int, axes: Any) -> Any:
     length = a.shape[axes[0]]
-    moved = int(shift) % max(length, 1)
+    if is_constant(shift) and abs(shift) <= _SHORT_SHIFT and likely(abs(shift) <= length):
+        return rolled(a, axes[0], shift)
+    moved = shift % max(length, 1)
+    return rolled(a, axes[0], moved) if on_device() else _in_two_parts(a, moved, axes)
+
+
+def _in_two_parts(data: Any, moved: int, axes: Any) -> Any:
+    """An index that may wrap anywhere would keep a CPU from loading whole vectors."""
+    a, length = stored(data), data.shape[axes[0]]
+    result = np.empty_like(a)
     along(result, axes, slice(moved, None))[...] = along(a, axes, slice(length - moved))
     along(result, axes, slice(moved))[...] = along(a, axes, slice(length - moved, None))
     return result

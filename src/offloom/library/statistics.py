@@ -138,9 +138,10 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
         rows = np.concatenate((rows, _variables(more, known(rowvar) or len(more) == 1)))
     lost = (0 if bias else 1) if ddof is None else ddof
     require(lost == int(lost), ValueError, "ddof must be integer")
-    rows = stored(rows.astype(np.result_type(rows, np.float64)))
+    rows = stored(rows.astype(np.result_type(rows, np.float64), copy=False))
     centred = stored(rows - mean(rows, 1, keepdims=True))
-    result = stored(centred @ centred.T.conj() * np.true_divide(1, max(rows.shape[1] - lost, 0)))
+    result = centred @ centred.T.conj()
+    result *= np.true_divide(1, max(rows.shape[1] - lost, 0))
     return result if likely(len(result) != 1) else result[0, 0, ...]
 
 

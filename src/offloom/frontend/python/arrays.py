@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
 
+from offloom.frontend.python import selections
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.values import (
@@ -107,7 +107,8 @@ def _places(array: Array, indices: Sequence[Expr]) -> list[tuple[Expr, ...]]:
 def element(source: Arraylike, indices: Sequence[Expr]) -> Scalar:
     """The loads in the result happen wherever it is used, so it must be used at once."""
     if isinstance(source, Lazy):
-        return source.element(indices)
+        operands = [o if isinstance(o, Scalar) else element(o, indices) for o in source.operands]
+        return source.formula(*operands) if operands else source.formula(indices)
     return numpy_scalar(source.dtype, *(Load(source.base, at) for at in _places(source, indices)))
 
 
@@ -131,6 +132,8 @@ def fill(ctx: Context, target: Array, source: Arraylike) -> None:
     """Copies elements one by one. The source must not read what this overwrites."""
     with each_index(ctx, target.shape, order_of(target.ranks)) as indices:
         put(ctx, target, indices, element(source, indices))
+    if target.base in ctx.allocated and (selection := selections.behind(ctx, source)):
+        selections.remember(ctx, target, selection)
 
 
 def copy(ctx: Context, source: Arraylike, order: Order | None = None) -> Array:
@@ -141,13 +144,8 @@ def copy(ctx: Context, source: Arraylike, order: Order | None = None) -> Array:
 
 def apart_from(ctx: Context, source: Arraylike, target: Array) -> Array:
     """The source in memory that writes to the target cannot change: a copy, if need be."""
-    if isinstance(source, Array) and source.base is not target.base:
-        roots = {source.base, target.base}
-        if (
-            not roots - ctx.allocated - ctx.inputs.arrays.keys()
-            and roots not in ctx.inputs.overlapping()
-        ):
-            return source
+    if isinstance(source, Array) and not ctx.may_share(source.base, target.base):
+        return source
     return copy(ctx, source)
 
 
@@ -195,23 +193,14 @@ def _settle_cases(ctx: Context, value: Mixed, name: str) -> Mixed:
 
 
 def uniform(value: Scalar, shape: Shape) -> Lazy:
-    return Lazy(
-        value.dtype, shape, (None,) * len(shape), lambda _: numpy_scalar(value.dtype, *value.parts)
-    )
+    number = numpy_scalar(value.dtype, *value.parts)
+    return Lazy(value.dtype, shape, (None,) * len(shape), lambda same: same, [number])
 
 
 def converted(source: Arraylike, dtype: str) -> Arraylike:
     if source.dtype == dtype:
         return source
-    operands: list[Any] = [source]
-    return Lazy(
-        dtype,
-        source.shape,
-        source.ranks,
-        lambda at: cast(element(operands[0], at), dtype),
-        operands,
-        True,
-    )
+    return Lazy(dtype, source.shape, source.ranks, lambda x: cast(x, dtype), [source], "astype")
 
 
 def row(array: Array, index: Expr) -> Array:
@@ -347,7 +336,7 @@ def stretch(ctx: Context, source: Arraylike, shape: Shape) -> Arraylike:
             steps.append(ctx.freeze(make.cast(make.op("ne", own, ONE), INDEX)))
     if not added and all(step == ONE for step in steps):
         return replace(source, shape=shape)
-    if isinstance(source, Lazy) and source.only_converts:
+    if isinstance(source, Lazy) and source.name == "astype":
         (operand,) = source.operands
         assert not isinstance(operand, Scalar)
         return converted(stretch(ctx, operand, shape), source.dtype)

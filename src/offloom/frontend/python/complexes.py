@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+import numpy as np
+
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.numbers import shared
 from offloom.frontend.python.values import Items, Scalar, Static, known_number, numpy_scalar
-from offloom.ir.make import add, all_of, any_of, at_most, const, equal, less, mul, op, select, sub
+from offloom.ir.make import (
+    add,
+    all_of,
+    any_of,
+    at_most,
+    const,
+    equal,
+    is_infinite,
+    less,
+    mul,
+    op,
+    select,
+    sub,
+)
 from offloom.ir.nodes import Expr
+from offloom.ir.types import F32
 from offloom.library import complex_math
 
 
@@ -33,6 +51,39 @@ def arithmetic(ctx: Context, name: str, left: Scalar, right: Scalar) -> Scalar:
     if name == "mul":
         return numpy_scalar(left.dtype, sub(mul(a, c), mul(b, d)), add(mul(a, d), mul(b, c)))
     return numpy_scalar(left.dtype, *_divide(ctx, a, b, c, d))
+
+
+@cache
+def numpy_fuses(dtype: str) -> bool:
+    """Whether NumPy's loops over arrays use `fused_product`. That depends on the machine."""
+    z = np.full(16, (1 + 1j) / 3, dtype)
+    return bool((z * z)[0].real)
+
+
+def fused_product(ctx: Context, left: Scalar, right: Scalar | None = None) -> Scalar:
+    """Or the square. Iterations such as z = z * z + c would amplify any other rounding."""
+    left = shared(ctx, left)
+    (a, b), (c, d) = left.parts, shared(ctx, right or left).parts
+    return numpy_scalar(
+        left.dtype, op("fma", a, c, op("neg", mul(b, d))), op("fma", a, d, mul(b, c))
+    )
+
+
+def magnitude(ctx: Context, x: Expr, y: Expr) -> Expr:
+    """`hypot`, without a call or a branch. Scaling by a power of two keeps the squares in range."""
+    limit, factor = (2.0**50, 2.0**90) if x.type is F32 else (2.0**400, 2.0**700)
+    size = ctx.share(add(op("abs", x), op("abs", y)))
+
+    def by_size(if_large: float) -> Expr:
+        rest = select(
+            less(size, const(1 / limit, x.type)), const(1 / if_large, x.type), const(1, x.type)
+        )
+        return select(less(const(limit, x.type), size), const(if_large, x.type), rest)
+
+    scale = ctx.share(by_size(1 / factor))
+    a, b = (ctx.share(mul(part, scale)) for part in (x, y))
+    root = mul(op("sqrt", add(mul(a, a), mul(b, b))), by_size(factor))
+    return select(any_of(is_infinite(x), is_infinite(y)), const(np.inf, x.type), root)
 
 
 def _divide(ctx: Context, a: Expr, b: Expr, c: Expr, d: Expr) -> tuple[Expr, Expr]:

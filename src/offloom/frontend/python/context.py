@@ -10,11 +10,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
+from offloom.frontend.python.recollection import Recollection
 from offloom.frontend.python.scopes import Cell, Frame
 from offloom.frontend.python.values import PY_INT, Value
 from offloom.ir import make
 from offloom.ir.builder import Builder, Oracle
-from offloom.ir.nodes import ArrayVar, Check, Expr, Operand, Return
+from offloom.ir.nodes import ArrayVar, Check, Expr, Operand, Return, Stmt
 from offloom.support import boundary
 from offloom.support.boundary import Apply, Constant, Number, Options, Outcome, Template
 from offloom.support.diagnostics import CompileError
@@ -85,6 +86,7 @@ class Context(Builder):
         self.assigned_fields: set[Cell] = set()
         self.allocated: set[ArrayVar] = set()
         """The arrays that were given new memory, rather than another's."""
+        self.known = Recollection(self.allocated, self.may_share)
         self.finished_lists: set[Expr] = set()
         """The length variables of lists that a slot holds too, and that may no longer change."""
         self.pinned: dict[Cell, Slot] = {}
@@ -96,6 +98,22 @@ class Context(Builder):
 
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         return self._caller(self, function, *args, **kwargs)
+
+    def emit(self, *stmts: Stmt) -> None:
+        super().emit(*stmts)
+        for stmt in stmts if self.known else ():
+            self.known.notice(stmt)
+
+    @contextmanager
+    def nested(self, body: list[Stmt] | None = None) -> Iterator[list[Stmt]]:
+        with super().nested(body) as inner, self.known.scope():
+            yield inner
+
+    def may_share(self, first: ArrayVar, second: ArrayVar) -> bool:
+        roots = {first, second}
+        if first is second or roots - self.allocated - self.inputs.arrays.keys():
+            return True
+        return roots in self.inputs.overlapping()
 
     @contextmanager
     def within(self, *steps: Hashable) -> Iterator[None]:

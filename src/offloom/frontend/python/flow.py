@@ -300,6 +300,7 @@ def block(ctx: Context, build: Callable[[Exit], Value], live: Names | None) -> V
     leaves = {s: exit.edges[s] for s in walk(body) if s in exit.edges} if exit.edges else {}
     if not leaves:
         ctx.emit(*body)
+        ctx.known.extend_scope()
         if not edges:
             raise Unreachable
         return edges[0].value

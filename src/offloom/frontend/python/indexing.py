@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from offloom.frontend.python import arrays, lists, numbers, positions, ufuncs
+from offloom.frontend.python import arrays, lists, masks, numbers, positions, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.flow import by_case
+from offloom.frontend.python.selections import Selection
 from offloom.frontend.python.values import (
     NONE,
     UNBOUND,
@@ -38,7 +39,7 @@ from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import Expr
 from offloom.ir.types import INDEX
-from offloom.library import grids, masks, sequences, updates
+from offloom.library import grids, sequences, updates
 
 _ELLIPSIS = Static(Ellipsis)
 _EVERYTHING = Slice((NONE, NONE, NONE))
@@ -55,10 +56,7 @@ def get(ctx: Context, container: Value, key: Value) -> Value:
         return by_case(ctx, lambda case: get(ctx, container, case), key)
     match container:
         case Array() | Lazy():
-            array = arrays.stored(ctx, container)
-            if mask := _whole_mask(ctx, array, key):
-                return ctx.call(Static(masks.gather), array, arrays.stored(ctx, mask))
-            return _Selection(ctx, array, key).get()
+            return _Subscript(ctx, arrays.stored(ctx, container), key).get()
         case Flat():
             return by_case(ctx, partial(ctx.call, Static(updates.get_flat), container.array), key)
         case Scalar() if not container.kind.python:
@@ -93,10 +91,7 @@ def put(ctx: Context, container: Value, key: Value, value: Value) -> Value:
     if isinstance(container, Array | Lazy):
         array = arrays.stored(ctx, container)
         ufuncs.require_writeable(ctx, array)
-        if mask := _whole_mask(ctx, array, key):
-            _put_where(ctx, array, mask, value)
-        else:
-            _Selection(ctx, array, key).put(value)
+        _Subscript(ctx, array, key).put(value)
     elif isinstance(container, Flat):
         by_case(ctx, partial(ctx.call, Static(updates.put_flat), container.array), key, value)
     elif isinstance(container, List) or (isinstance(container, Items) and container.is_list):
@@ -165,35 +160,8 @@ def _check_mask(ctx: Context, mask: Sequence[Expr], shape: Sequence[Expr]) -> No
         ctx.check(matches, IndexError, message, mask, shape)
 
 
-def _whole_mask(ctx: Context, array: Arraylike, key: Value) -> Arraylike | None:
-    """The key, if it is a mask with all of the array's axes."""
-    if not (isinstance(key, Array | Lazy) and _is_mask(key) and len(key.shape) == len(array.shape)):
-        return None
-    _check_mask(ctx, key.shape, array.shape)
-    return replace(key, shape=array.shape)
-
-
-def _put_where(ctx: Context, array: Array, mask: Arraylike, value: Value) -> Value:
-    if is_number(value):
-        number = numbers.for_element(ctx, value, array.dtype)
-        ufuncs.assign(ctx, array, ctx.call(Static(np.where), mask, number, array))
-        return NONE
-    if isinstance(value, Mixed):
-        return by_case(ctx, lambda case: _put_where(ctx, array, mask, case), value)
-    values = ufuncs.as_array(ctx, value)
-    if len(values.shape) > 1:
-        ctx.fail(TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input")
-    row = arrays.stretch(ctx, arrays.converted(values, array.dtype), values.shape or (ONE,))
-    return ctx.call(
-        Static(masks.scatter),
-        array,
-        arrays.apart_from(ctx, mask, array),
-        arrays.apart_from(ctx, row, array),
-    )
-
-
-class _Selection:
-    """A view, and for integer-array indexing the arrays that pick along its first axes."""
+class _Subscript:
+    """A view, and the one mask or the arrays of integers that pick from it."""
 
     def __init__(self, ctx: Context, array: Array, key: Value) -> None:
         self.ctx = ctx
@@ -203,7 +171,11 @@ class _Selection:
             for k in (key.items if isinstance(key, Items) and is_tuple else [key])
         ]
         keys = self._padded(given, len(array.shape))
-        fancy = any(isinstance(k, Array) for k in keys)
+        tables = [k for k in keys if isinstance(k, Array | Lazy)]
+        fancy = len(tables) > 1 or not all(map(_is_mask, tables))
+        self.mask: tuple[Arraylike, int] | None = None
+        """With the first axis of the view that it covers."""
+        self.is_only_mask = len(given) == len(keys) == len(tables) == 1
         origin, shape = [ZERO] * len(array.shape), []
         axes: list[tuple[int | None, Expr]] = []
         self.pickers: list[tuple[int, int, Value]] = []
@@ -225,6 +197,13 @@ class _Selection:
                     axes.append(array.axes[axis])
                     axis += 1
                 continue
+            elif isinstance(item, Array | Lazy):
+                covered = slice(axis, axis := axis + len(item.shape))
+                _check_mask(ctx, item.shape, array.shape[covered])
+                self.mask = item, len(shape)
+                shape += item.shape
+                axes += array.axes[covered]
+                continue
             else:
                 index = numbers.as_index(ctx, item, IndexError)
                 origin[axis] = positions.position(ctx, index, array.shape[axis], axis)
@@ -242,7 +221,7 @@ class _Selection:
         if isinstance(key, Array | Lazy) and key.shape:
             if element_type(key.dtype).is_float:
                 ctx.fail(IndexError, "arrays used as indices must be of integer (or boolean) type")
-            return arrays.stored(ctx, key)
+            return key if _is_mask(key) else arrays.stored(ctx, key)
         if any(getattr(case, "dtype", "") == "bool" for _, case in cases_of(key)):
             ctx.refuse("a single True or False cannot index an array", "Convert it with int(...).")
         if isinstance(key, Static) and key not in (NONE, _ELLIPSIS):
@@ -254,7 +233,7 @@ class _Selection:
     def _padded(self, keys: list[Value], ndim: int) -> list[Value]:
         used = sum(
             len(key.shape)
-            if isinstance(key, Array) and _is_mask(key)
+            if isinstance(key, Array | Lazy) and _is_mask(key)
             else not isinstance(key, Static)
             for key in keys
         )
@@ -267,7 +246,7 @@ class _Selection:
         return [*keys[:at], *[_EVERYTHING] * (ndim - used), *keys[at + 1 :]]
 
     def _index_arrays(self, key: Value, extents: Sequence[Expr]) -> Sequence[Value]:
-        if not isinstance(key, Array):
+        if not isinstance(key, Array | Lazy):
             index = numbers.as_index(self.ctx, key, IndexError)
             return [integer(positions.position(self.ctx, index, extents[0]))]
         if not _is_mask(key):
@@ -298,8 +277,30 @@ class _Selection:
 
         return (*rest[:at], *common, *rest[at:]), locate
 
+    def _selection(self, flags: Arraylike, axis: int) -> Selection:
+        selection = Selection(self.view, masks.counted(self.ctx, flags), axis)
+        if self.adjacent:
+            return selection
+        order = sorted(range(len(self.view.shape)), key=lambda a: a not in selection.covered)
+        return selection._replace(source=arrays.transpose(self.view, order), axis=0)
+
+    def _put_selected(self, selection: Selection, value: Value) -> Value:
+        ctx = self.ctx
+        if _needs_cases(value):
+            return by_case(ctx, partial(self._put_selected, selection), value)
+        if isinstance(value, Items | List | Range):
+            value = lists.to_array(ctx, value, self.view.dtype)
+        if self.is_only_mask and isinstance(value, Array | Lazy) and len(value.shape) > 1:
+            ctx.fail(
+                TypeError, "boolean array indexing assignment requires a 0 or 1-dimensional input"
+            )
+        masks.put(ctx, selection, ufuncs.as_elements(ctx, value, self.view.dtype, selection.shape))
+        return NONE
+
     def get(self) -> Value:
         ctx, view = self.ctx, self.view
+        if self.mask:
+            return masks.get(ctx, self._selection(*self.mask))
         if self.is_element:
             return numbers.frozen(ctx, arrays.element(view, ()))
         if not self.pickers:
@@ -315,7 +316,9 @@ class _Selection:
 
     def put(self, value: Value) -> None:
         ctx, view = self.ctx, self.view
-        if self.is_element:
+        if self.mask:
+            self._put_selected(self._selection(*self.mask), value)
+        elif self.is_element:
             arrays.put(ctx, view, (), numbers.for_element(ctx, value, view.dtype))
         elif not self.pickers:
             ufuncs.assign(ctx, view, value)

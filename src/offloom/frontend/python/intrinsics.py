@@ -18,6 +18,7 @@ from offloom.frontend.python.values import (
     boolean,
     integer,
     is_complex,
+    known_number,
 )
 from offloom.ir import make
 from offloom.ir.make import ONE
@@ -109,6 +110,11 @@ def _likely(ctx: Context, condition: Scalar) -> Value:
 @handles(intrinsics.known)
 def _known(ctx: Context, value: Value) -> Value:
     return integer(numbers.known_int(ctx, value, "this argument"))
+
+
+@handles(intrinsics.is_constant)
+def _is_constant(ctx: Context, value: Value) -> Value:
+    return boolean(known_number(value) is not None)
 
 
 @handles(intrinsics.is_exact)

@@ -172,7 +172,7 @@ def _complex(ctx: Context, name: str, dtype: str, *operands: Scalar) -> Scalar:
         case "square":
             return complexes.arithmetic(ctx, "mul", z, z)
         case "absolute":
-            return numpy_scalar(dtype, op("hypot", x, y))
+            return numpy_scalar(dtype, complexes.magnitude(ctx, x, y))
         case "positive":
             return z
         case "conjugate":

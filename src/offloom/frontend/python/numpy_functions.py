@@ -186,6 +186,23 @@ def _counting(ctx: Context, start: Value, stop: Value, step: Value) -> Value:
     return Lazy("int64", (length,), (0,), element)
 
 
+@handles(intrinsics.rolled)
+def _rolled(ctx: Context, array: Arraylike, axis: Value, shift: Value) -> Value:
+    number = one_axis(ctx, axis, len(array.shape))
+    length, moved = array.shape[number], ctx.freeze(numbers.as_index(ctx, shift))
+    is_backward = ctx.oracle.proves(make.less(moved, ZERO))
+
+    def element(at: Sequence[Expr]) -> Scalar:
+        place = make.sub(at[number], moved)
+        if is_backward:
+            place = make.select(make.less(place, length), place, make.sub(place, length))
+        else:
+            place = make.select(make.less(place, ZERO), make.add(place, length), place)
+        return arrays.element(array, [*at[:number], ctx.freeze(place), *at[number + 1 :]])
+
+    return Lazy(array.dtype, array.shape, array.ranks, element)
+
+
 @handles(np.where, mixtures=True)
 def _where(ctx: Context, condition: Value, x: Value = NONE, y: Value = NONE, /) -> Value:
     if x == y == NONE:

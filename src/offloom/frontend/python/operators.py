@@ -147,8 +147,8 @@ def _on_numpy(
     if op.name == "pow" and isinstance(left, Array | Lazy) and ufuncs.kind_of(right) == PY_INT:
         if left.dtype == "bool" and known_number(ctx.inputs.fix(right)) == 2:
             return ufuncs.apply(ctx, np.square, left, out=out)
-        if is_complex(left.dtype) and known_number(right) == -1:
-            return ufuncs.apply(ctx, np.reciprocal, left, out=out)
+        if is_complex(left.dtype) and (power := known_number(right)) in (-1, 2):
+            return ufuncs.apply(ctx, np.square if power == 2 else np.reciprocal, left, out=out)
     return ufuncs.apply(ctx, op.ufunc, left, right, out=out)
 
 

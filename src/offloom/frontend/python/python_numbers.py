@@ -111,7 +111,7 @@ def _int(ctx: Context, name: str, left: Expr, right: Expr) -> Value | None:
                 return integer(checked(ctx, "mul", left, const(2**right.value)))
             return integer(checked(ctx, name, left, right))
         case "pow":
-            if ctx.holds(at_most(ZERO, right)):
+            if ctx.oracle.expects(at_most(ZERO, right)):
                 return _int_power(ctx, left, right)
             return choose(
                 ctx,

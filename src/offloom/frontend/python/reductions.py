@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from offloom.frontend.python import arrays, boxing, kernels, numbers, ufuncs
+from offloom.frontend.python import arrays, boxing, kernels, masks, numbers, selections, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import as_dtype
 from offloom.frontend.python.handlers import handles
@@ -66,6 +66,16 @@ def _identity(ctx: Context, ufunc: np.ufunc, dtype: str) -> Scalar:
     return cast(numbers.as_scalar(ctx, constant(ufunc.identity)), dtype)
 
 
+def _neutral(ctx: Context, ufunc: np.ufunc, dtype: str) -> Scalar | None:
+    """A term that changes no total at all, wherever it comes."""
+    type = element_type(dtype)
+    if type.is_float and ufunc is np.add:
+        return numpy_scalar(dtype, *[make.const(-0.0, type)] * (1 + is_complex(dtype)))
+    if ufunc in (np.maximum, np.minimum) or (not type.is_float and ufunc not in (np.gcd, np.lcm)):
+        return _identity(ctx, ufunc, dtype)
+    return None
+
+
 @handles(intrinsics.reduce)
 def reduce(
     ctx: Context,
@@ -99,9 +109,16 @@ def reduce(
         options = (constant(axes), Static(np.dtype(result)), NONE, boolean(keep), start)
         call = Deferred((Static(ufunc.reduce), source, *options))
         return boxing.array_from_numpy(ctx, call, result, tuple(shape[a] for a in kept))
-    reduction = _Reduction(ctx, ufunc.__name__, arrays.converted(source, result), axes, start)
+    source = arrays.converted(source, result)
+    selection, neutral = selections.behind(ctx, source), _neutral(ctx, ufunc, result)
+    if selection and neutral and selection.axis in axes:
+        source = masks.filled(ctx, selection, neutral)
+        places = selection.compacted(arrays.row_major(len(source.shape)), selection.axis)
+        axes = tuple({*selection.covered, *(places[axis] for axis in axes)})
+        kept = [places[axis] for axis in kept]
+    reduction = _Reduction(ctx, ufunc.__name__, source, axes, start)
     if not kept:
-        return numbers.frozen(ctx, reduction.of_one([make.ZERO] * len(shape)))
+        return numbers.frozen(ctx, reduction.of_one([make.ZERO] * len(source.shape)))
     return reduction.of_all(kept)
 
 

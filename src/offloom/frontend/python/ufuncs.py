@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from offloom.frontend.python import arrays, boxing, kernels, lists, numbers
+from offloom.frontend.python import arrays, boxing, complexes, kernels, lists, numbers
 from offloom.frontend.python.context import Context
-from offloom.frontend.python.flow import by_case, scalar_by_case
+from offloom.frontend.python.flow import by_case, choose, scalar_by_case
 from offloom.frontend.python.mixtures import cast
 from offloom.frontend.python.values import (
     PY_BOOL,
@@ -75,7 +75,13 @@ def as_array(ctx: Context, value: Value) -> Arraylike:
     return arrays.uniform(numbers.frozen(ctx, cast(number, number.dtype)), ())
 
 
-def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: Value) -> Value:
+def mapped(
+    ctx: Context,
+    dtype: str,
+    kernel: Callable[..., Scalar],
+    *operands: Value,
+    name: str | None = None,
+) -> Value:
     """Applies a function of scalars across broadcast operands, which are scalars or arrays."""
     shapes = [operand.shape for operand in operands if isinstance(operand, Array | Lazy)]
     if not any(shapes):
@@ -90,14 +96,13 @@ def mapped(ctx: Context, dtype: str, kernel: Callable[..., Scalar], *operands: V
     order = arrays.order_of(*(s.ranks for s in sources if not isinstance(s, Scalar)))
     span, frame = ctx.span, ctx.frame
 
-    def element(indices: Sequence[Expr]) -> Scalar:
-        values = [s if isinstance(s, Scalar) else arrays.element(s, indices) for s in sources]
+    def formula(*values: Scalar) -> Scalar:
         with ctx.in_frame(frame):
             ctx.span = span
             return kernel(*values)
 
     ranks = tuple(None if n == make.ONE else order.index(axis) for axis, n in enumerate(shape))
-    return Lazy(dtype, shape, ranks, element, sources)
+    return Lazy(dtype, shape, ranks, formula, sources, name)
 
 
 def as_kernel(ctx: Context, formula: Value) -> Callable[..., Scalar]:
@@ -109,15 +114,34 @@ def as_kernel(ctx: Context, formula: Value) -> Callable[..., Scalar]:
     return kernel
 
 
+def _is_numpys(ufunc: np.ufunc) -> bool:
+    return vars(np).get(ufunc.__name__) is ufunc
+
+
 def apply(ctx: Context, ufunc: np.ufunc, *operands: Value, out: Array | None = None) -> Value:
-    is_numpys = vars(np).get(ufunc.__name__) is ufunc
-    if not (is_numpys or catalog.name_in_scipy(ufunc)) or ufunc.nout > 1 or ufunc.signature:
+    if not (_is_numpys(ufunc) or catalog.name_in_scipy(ufunc)) or ufunc.nout > 1 or ufunc.signature:
         ctx.refuse(f"the ufunc {ufunc.__name__} is not supported", "Write it out with operators.")
     if not _one_signature(ufunc, operands):
         return by_case(ctx, lambda *cases: apply(ctx, ufunc, *cases, out=out), *operands)
     data = [as_data(ctx, operand) for operand in operands]
-    if out is not None:
-        require_writeable(ctx, out)
+    if out is None:
+        return _apply(ctx, ufunc, data, None)
+    require_writeable(ctx, out)
+    # If only a run can tell what is broadcast, the usual case gets a loop of its own, in place.
+    shapes = (value.shape for value in data if isinstance(value, Array | Lazy))
+    pairs = (pair for shape in shapes for pair in zip(shape[::-1], out.shape[::-1], strict=False))
+    usual = make.all_of(*(make.equal(*pair) for pair in pairs if _may_broadcast(ctx, *pair)))
+    run = partial(_apply, ctx, ufunc, data, out)
+    return choose(ctx, usual, run, run)
+
+
+def _may_broadcast(ctx: Context, own: Expr, extent: Expr) -> bool:
+    return own != make.ONE and not any(
+        ctx.oracle.expects(make.equal(own, n)) for n in (extent, make.ONE)
+    )
+
+
+def _apply(ctx: Context, ufunc: np.ufunc, data: Sequence[Value], out: Array | None) -> Value:
     signature = signature_for(ctx, ufunc, [kind_of(cases_of(value)[0][1]) for value in data], out)
     name, dtype = ufunc.__name__, signature[-1]
     if out is None and all(known_number(value) is not None for value in data):
@@ -125,8 +149,15 @@ def apply(ctx: Context, ufunc: np.ufunc, *operands: Value, out: Array | None = N
     prepared = [prepare(ctx, name, *pair) for pair in zip(data, signature, strict=False)]
     if ufunc is np.power and isinstance(data[0], Array | Lazy) and known_number(prepared[1]) == 0.5:
         name, prepared = "sqrt", prepared[:1]
-    if is_numpys and name in kernels.SUPPORTED:
-        result = mapped(ctx, dtype, lambda *xs: kernels.apply(ctx, name, dtype, *xs), *prepared)
+    is_product = ufunc in (np.multiply, np.square) and is_complex(dtype)
+    if (
+        is_product
+        and any(isinstance(v, Array | Lazy) for v in data)
+        and complexes.numpy_fuses(dtype)
+    ):
+        result = mapped(ctx, dtype, partial(complexes.fused_product, ctx), *prepared, name=name)
+    elif _is_numpys(ufunc) and name in kernels.SUPPORTED:
+        result = mapped(ctx, dtype, partial(kernels.apply, ctx, name, dtype), *prepared, name=name)
     else:
         result = _without_kernel(ctx, ufunc, signature, prepared)
     if out is None:
@@ -318,12 +349,8 @@ def component(ctx: Context, value: Value, part: int) -> Value:
     dtype = element_type(source.dtype).label
     if not is_complex(source.dtype):
         return replace(arrays.allocate(ctx, dtype, source.shape, zeroed=True), writeable=False)
-    return Lazy(
-        dtype,
-        source.shape,
-        source.ranks,
-        lambda at: _scalar_component(arrays.element(source, at), part),
-    )
+    formula = partial(_scalar_component, part=part)
+    return Lazy(dtype, source.shape, source.ranks, formula, [source], ("real", "imag")[part])
 
 
 def _scalar_component(value: Scalar, part: int) -> Scalar:

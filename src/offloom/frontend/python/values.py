@@ -93,10 +93,12 @@ class Lazy:
     dtype: str
     shape: tuple[Expr, ...]
     ranks: Ranks
-    element: Callable[[Sequence[Expr]], Scalar]
+    formula: Callable[..., Scalar]
+    """Gives an element from those of the operands or, if there are none, from its indices."""
     operands: list[Array | Lazy | Scalar] = field(default_factory=list)
-    """What `element` reads. An entry may be replaced by another with the same elements."""
-    only_converts: bool = False
+    """An entry may be replaced by another with the same elements."""
+    name: str | None = None
+    """Formulas of one name and dtype are the same. "astype" only converts."""
 
 
 @dataclass(frozen=True, eq=False)
