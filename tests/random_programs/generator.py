@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from tests.random_programs import kernels, patterns, statements, subscripts
+from tests.random_programs import grids, kernels, patterns, statements, subscripts
 from tests.random_programs.expressions import value
 from tests.random_programs.model import Result
 from tests.random_programs.signature import Signature, write_calls, write_signature
@@ -79,7 +79,12 @@ def generate(seed):
     signature = write_signature(w)
     given = list(w.variables)
     paragraphs = []
-    forms = {kernels.kernel: w.pick([0.5, 0.5, 10]), patterns.pattern: 1, statements.statement: 1}
+    forms = {
+        kernels.kernel: w.pick([0.5, 0.5, 10]),
+        grids.kernel: w.pick([0.3, 0.3, 6]),
+        patterns.pattern: 1,
+        statements.statement: 1,
+    }
     for _ in range(w.pick([1, 2, 2, 3, 3, 4, 5])):
         w.lines = []
         w.weighted(forms)(w)

@@ -24,6 +24,17 @@ DEVICES = ("opencl", targets.DOUBLE, "cuda")
 
 
 _NARROW = Schedule(jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16)
+_SMALL_BLOCKS = {
+    "plan.threads._PARTS_PER_THREAD": 1,
+    "plan.contractions._LEAST_DEPTH": 1,
+    "plan.contractions._LEAST_BLOCKS": 0,
+    "plan.contractions._STEPS_PUT_OFF": 2,
+    "plan.contractions._BAND": 12,
+    "plan.locality._BLOCK": 3,
+    "transform.blocks._RUN": 2,
+    "transform.defer._LEAST_SIDE": 2,
+    "transform.line_buffers._LEAST_SPANS": 1,
+}
 _LOW_THRESHOLDS = {
     "mapping._LEAST_SHARED": 1,
     "mapping._LEAST_SEGMENT": 1,
@@ -128,7 +139,8 @@ def _threads_always(wanted):
     if wanted:
         narrow = host_cpu()._replace(vector_bytes=16)
         patches.enter_context(mock.patch("offloom.plan.costs.THREAD_WORK", 0))
-        patches.enter_context(mock.patch("offloom.plan.threads._PARTS_PER_THREAD", 1))
+        for name, value in _SMALL_BLOCKS.items():
+            patches.enter_context(mock.patch(f"offloom.{name}", value))
         patches.enter_context(mock.patch("offloom.plan.planner.Planner.schedule", _NARROW))
         patches.enter_context(mock.patch("offloom.frontend.python.inputs.LARGE_ARRAY", 24))
         patches.enter_context(mock.patch("offloom.api.compiling.host_cpu", lambda: narrow))

@@ -431,6 +431,30 @@ def selection(w):
     return w.emit(w.pick(forms))
 
 
+def masked(w):
+    """Selections by one mask that are combined, reduced and put back, with changes in between."""
+    type_, shape = w.pick(DTYPES["float"]), w.pick([(N,), (N,), (N, M)])
+    data, other = _table(w, type_, *shape), _table(w, type_, *shape)
+    w.results += [Result(data), Result(other)]
+    whole = len(shape) == 1 or w.chance(0.5)
+    mask = _test(w, data) if whole else typed(w, "bool_", (N,), 1).bare
+    if is_named := w.chance(0.5):
+        w.emit(f"{(name := w.fresh('r'))} = np.array({mask})")
+        mask = name
+    chosen = w.pick(["{0}[{2}]", "{0}[{2}] * 2 - {1}[{2}]", "np.minimum({1}[{2}], 3)"])
+    chosen = chosen.format(data, other, mask)
+    if w.chance(0.5):
+        w.emit(f"{(name := w.fresh('r'))} = {chosen}")
+        chosen = name
+        changes = [f"{data} *= -1", f"{other}[::2] = 1", f"{name} += 1", f"{name}[::2] = 0", "pass"]
+        w.emit(w.pick(changes + [f"{mask}[:] = {mask}[::-1]"] * is_named))
+    if w.chance(0.5):
+        return w.emit(f"{w.pick([data, other])}[{mask}] {w.pick(['=', '=', '-='])} {chosen}")
+    w.results.append(Result(name := w.fresh("r")))
+    totals = ["len({})", "np.sum({} > 1, axis=0)", "np.any({} < 0)", "np.sum(np.sign({}))"]
+    return w.emit(f"{name} = {w.pick(totals).format(chosen)}")
+
+
 def appending(w):
     type_, items = w.pick(["int", "float", "float64"]), w.fresh("r")
     w.emit(f"{items} = [{typed(w, type_, (), 0).bare}]")
@@ -462,4 +486,4 @@ def running_total(w):
 _KERNELS = {short_loop: 3, lanes: 5, boundary: 2, first_order: 3, fixed_element: 1, last_value: 2}
 _KERNELS |= {integer_sum: 1.5, segments: 1.5, walker: 2, affine: 2.5, wavefront: 2.5, pipeline: 2}
 _KERNELS |= {work_array: 2, selection: 1.5, appending: 1, running_total: 1, lookup: 1.5}
-_KERNELS |= {extreme_place: 2}
+_KERNELS |= {masked: 2.5, extreme_place: 2}

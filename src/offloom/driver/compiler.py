@@ -24,7 +24,8 @@ from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
-from offloom.plan import device_loops, loops
+from offloom.plan import device_loops, locality, loops
+from offloom.plan.contractions import block_contractions
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
@@ -76,6 +77,10 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     loops.order_loops,
     loops.promote_elements,
     loops.find_parallel_loops,
+    block_contractions,
+    locality.tile_time_loops,
+    locality.buffer_lines,
+    locality.tile_transpositions,
     loops.flatten_nests,
     loops.peel_boundaries,
     loops.keep_in_registers,

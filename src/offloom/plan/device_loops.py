@@ -10,12 +10,13 @@ from offloom.analysis.context import descend, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
 from offloom.analysis.scans import running_totals
-from offloom.ir.nodes import Function, If, Loop, Stmt
+from offloom.ir.nodes import Body, Function, If, Loop, Stmt
 from offloom.ir.traverse import has_loop, map_bodies, map_statements
 from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.transform.distribute import distribute, unswitch
-from offloom.transform.interchange import inner_loop, interchange
+from offloom.transform.interchange import interchange
+from offloom.transform.nests import with_definitions_sunk
 from offloom.transform.updates import with_plain_updates
 
 
@@ -25,13 +26,22 @@ def _is_map(stmt: Stmt) -> bool:
 
 def bring_parallel_loops_out(function: Function, planner: Planner) -> Function:
     """Each lane then runs the ordered loop for itself, instead of there being a launch per step."""
-    facts, aliases, exact = Facts.at_entry(function), Aliases(function), planner.options.exact
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+    return replace(
+        function, body=with_parallel_loops_outside(function.body, facts, aliases, planner)
+    )
+
+
+def with_parallel_loops_outside(
+    body: Body, facts: Facts, aliases: Aliases, planner: Planner
+) -> Body:
+    exact = planner.options.exact
 
     def change(loop: Loop) -> Iterable[Stmt]:
-        inner = inner_loop(loop)
+        inner = with_definitions_sunk(loop, aliases)
         if (loop.parallel and not reduces_arrays(loop)) or inner is None or not _is_map(inner):
             return (loop,)
-        swapped = interchange(loop, facts, aliases, exact)
+        swapped = interchange(replace(loop, body=(inner,)), facts, aliases, exact)
         if (
             isinstance(swapped, Refusal)
             or reductions_if_parallel(swapped, facts, aliases, exact) != ()
@@ -43,10 +53,14 @@ def bring_parallel_loops_out(function: Function, planner: Planner) -> Function:
         swapped = replace(swapped, parallel=True)
         return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
 
-    return replace(function, body=map_loops(function.body, facts, change))
+    return map_loops(body, facts, change)
 
 
 def perfect_nests(function: Function, planner: Planner) -> Function:
+    return replace(function, body=with_perfect_nests(function.body))
+
+
+def with_perfect_nests(body: Body) -> Body:
     def stands_alone(stmt: Stmt) -> bool:
         return _is_map(stmt) or (isinstance(stmt, If) and any(map(stands_alone, stmt.then)))
 
@@ -56,7 +70,7 @@ def perfect_nests(function: Function, planner: Planner) -> Function:
         pieces = distribute(stmt, stands_alone) if _is_map(stmt) else [stmt]
         return [unswitch(piece) or piece for piece in pieces]
 
-    return replace(function, body=map_statements(function.body, change))
+    return map_statements(body, change)
 
 
 def find_scans(function: Function, planner: Planner) -> Function:

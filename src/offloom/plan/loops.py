@@ -141,9 +141,13 @@ def find_parallel_loops(function: Function, planner: Planner) -> Function:
 
 
 def fuse_loops(function: Function, planner: Planner) -> Function:
-    facts, aliases = Facts.at_entry(function), Aliases(function)
+    body = with_fused_loops(function.body, Facts.at_entry(function), Aliases(function), planner)
+    # The passes that follow change what is reduced, so these loops are analysed again.
+    return replace(function, body=map_statements(body, lambda stmt: [_without_reductions(stmt)]))
 
-    made = set(allocations(walk(function.body)))
+
+def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planner) -> Body:
+    made = set(allocations(walk(body)))
 
     def fused_with(last: Stmt, between: list[Stmt], loop: Stmt, adjacent: bool) -> Body | None:
         """What is to stand in place of them all."""
@@ -188,9 +192,7 @@ def fuse_loops(function: Function, planner: Planner) -> Function:
                 result.append(stmt)
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
-    # The passes that follow change what is reduced, so these loops are analysed again.
-    body = map_statements(visit(function.body), lambda stmt: [_without_reductions(stmt)])
-    return replace(function, body=body)
+    return visit(body)
 
 
 def _without_reductions(stmt: Stmt) -> Stmt:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, TypeVar, cast
 
 from offloom.analysis.accesses import accesses_in
@@ -48,6 +49,7 @@ from offloom.ir.traverse import (
     clone,
     contains,
     defined_in,
+    early_exit,
     free_in,
     has_loop,
     introduced,
@@ -124,6 +126,13 @@ class _Level:
     side: Side = "host"
     stretch: list[Stmt] = field(default_factory=list)
     """Statements for that side, which the next may join."""
+    following: Body = ()
+
+    def due_on_host(self) -> set[Variable]:
+        """What decides a jump or goes to Python, before the next kernel."""
+        soon = takewhile(lambda stmt: not _has_kernels([stmt]), self.following)
+        hosts = (stmt for stmt in soon if isinstance(stmt, Call) or early_exit((stmt,)))
+        return set(variables(*(operand for stmt in hosts for operand in operands(stmt))))
 
 
 class _Offloader:
@@ -150,6 +159,7 @@ class _Offloader:
         level = self.level
         with self.facts.scope():
             for level.at, stmt in enumerate(body):
+                level.following = body[level.at + 1 : level.at + _LONGEST_STRETCH]
                 level.kernels_follow = kernels_follow or level.at < last_kernel
                 if side is None:
                     self._statement(self._with_fetched(stmt))
@@ -335,7 +345,13 @@ class _Offloader:
         )
         there = touched & self.written | set(map(families.of, written_in((stmt,)))) & self.used
         is_drawn = bool(there) or has_numbers
-        could_go = is_drawn and self._can_go(stmt)
+        # A number that the host will soon fetch anyway is no reason to go.
+        is_due = (
+            has_numbers
+            and not there
+            and on_device.intersection(free_in((stmt,))) <= level.due_on_host()
+        )
+        could_go = is_drawn and not is_due and self._can_go(stmt)
         if has_loop([stmt]) and not isinstance(stmt, If):
             if could_go and there and (level.kernels_follow or there - self.arguments):
                 self._flush()

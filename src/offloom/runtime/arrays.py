@@ -77,6 +77,14 @@ class Array(ArrayWrapper, NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"offloom.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
+    def __str__(self) -> str:
+        return str(self.numpy())
+
+    def __getattr__(self, name: str) -> Any:
+        is_numpys = not name.startswith("_") and hasattr(np.ndarray, name)
+        hint = "; use it inside a jit function, or on .numpy()" * is_numpys
+        raise AttributeError(f"an ol.Array has no attribute {name!r}{hint}")
+
     # --- Views ---
 
     @property

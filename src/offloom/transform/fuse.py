@@ -35,21 +35,22 @@ def out_of_the_way(
         for stmt in between
     ):
         return None
-    if _commute((first,), tuple(between), aliases):
+    if commute((first,), tuple(between), aliases):
         return tuple(between), ()
     before: list[Stmt] = []
     after: list[Stmt] = []
     for stmt in between:
-        if _commute((first, *after), (stmt,), aliases):
+        if commute((first, *after), (stmt,), aliases):
             before.append(stmt)
         elif isinstance(stmt, Let) and isinstance(stmt.variable, Var):
             after.append(stmt)
         else:
             return None
-    return (tuple(before), tuple(after)) if _commute(tuple(after), (second,), aliases) else None
+    return (tuple(before), tuple(after)) if commute(tuple(after), (second,), aliases) else None
 
 
-def _commute(first: Body, second: Body, aliases: Aliases) -> bool:
+def commute(first: Body, second: Body, aliases: Aliases) -> bool:
+    """Whether the second statements can as well run first."""
     given = {variable for stmt in first for variable in introduced(stmt)}
     if not given.isdisjoint(free_in(second)):
         return False

@@ -10,7 +10,7 @@ from offloom.analysis.aliasing import Aliases, written_in
 from offloom.ir import make
 from offloom.ir.nodes import Body, Expr, Let, Load, Loop, Reduction, Stmt, Var
 from offloom.ir.sketch import Sketch
-from offloom.ir.traverse import assigned_in, defined_in, nodes
+from offloom.ir.traverse import assigned_in, defined_in, nodes, variables
 from offloom.support.span import Span
 
 _ENDLESS = 2**62
@@ -64,15 +64,13 @@ def total_of(counts: Sequence[Expr]) -> Expr:
     return reduce(times, counts) if counts else make.ONE
 
 
-def nest_of(loop: Loop, aliases: Aliases) -> Nest:
-    """The loop must be parallel or a scan. Definitions between the loops sink into the body."""
+def with_definitions_sunk(loop: Loop, aliases: Aliases) -> Loop | None:
+    """The loop that is all of this one's work, with the definitions before it inside it."""
+    *before, inner = loop.body or (None,)
     written, changing = written_in(loop.body), assigned_in(loop.body)
-    unfixed = changing | defined_in([loop])
 
-    def can_sink(stmt: Stmt) -> bool:
-        if not (
-            isinstance(stmt, Let) and isinstance(stmt.variable, Var) and stmt.value is not None
-        ):
+    def can_sink(stmt: Stmt | None) -> bool:
+        if not (isinstance(stmt, Let) and isinstance(stmt.value, Expr)):
             return False
         parts = nodes(stmt.value, stmt.variable)
         read = [part.array for part in parts if isinstance(part, Load)]
@@ -80,13 +78,23 @@ def nest_of(loop: Loop, aliases: Aliases) -> Nest:
             aliases.may_touch(a, b) for a in read for b in written
         )
 
+    if not (isinstance(inner, Loop) and all(map(can_sink, before))):
+        return None
+    if defined_in(loop.body[:-1]).intersection(variables(inner.start, inner.stop)):
+        return None
+    return replace(inner, body=loop.body[:-1] + inner.body)
+
+
+def nest_of(loop: Loop, aliases: Aliases) -> Nest:
+    """The loop must be parallel or a scan."""
+    unfixed = assigned_in(loop.body) | defined_in([loop])
     loops, body = [loop], loop.body
-    while body and isinstance(inner := body[-1], Loop) and all(map(can_sink, body[:-1])):
+    while inner := with_definitions_sunk(replace(loop, body=body), aliases):
         bounds = nodes(loop.start, loop.stop, inner.start, inner.stop)
         fixed = not any(isinstance(part, Load) or part in unfixed for part in bounds)
         alike = inner.parallel == loop.parallel and set(inner.scans) == set(loop.scans)
         if not (fixed and alike and set(inner.reductions) <= set(loop.reductions)):
             break
         loops.append(inner)
-        body = body[:-1] + inner.body
+        body = inner.body
     return Nest(tuple(loops), body, loop.reductions, loop.scans)

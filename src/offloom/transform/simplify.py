@@ -52,6 +52,7 @@ from offloom.ir.traverse import (
     variables,
     walk,
 )
+from offloom.transform.coalesce import coalesce
 from offloom.transform.dead_code import remove_dead_code
 
 _LARGEST_SPECULATED = 32
@@ -63,7 +64,7 @@ _COSTLY = frozenset({*ROUNDED_FUNCTIONS, "pow", "fmod", "sqrt"})
 
 def simplify(function: Function) -> Function:
     body = remove_dead_code(map_statements(function.body, _without_jumps))
-    body = _Forward().run(_single_assignments(body))
+    body = _Forward().run(_single_assignments(coalesce(body)))
     body = _single_assignments(remove_dead_code(body))
     return replace(function, body=_inline(body, Counter(used_in(body))))
 

@@ -130,6 +130,18 @@ OPERATION(integer_prmt) {
     return result;
 }
 
+/* Sums of the products of A's parts with bytes of B. The first type is A's. */
+static u64 dot_product(const Instruction *i, u64 a, u64 b, u64 c, int parts) {
+    for (int n = 0; n < parts; n++)
+        c += extend(a >> n * 32 / parts, (Type){i->type.kind, 32 / parts}) *
+             extend(b >> n * 8, (Type){i->source.kind, 8});
+    return c;
+}
+
+INTEGER(dp4a, dot_product(i, a, b, c, 4))
+INTEGER(dp2a_lo, dot_product(i, a, b, c, 2))
+INTEGER(dp2a_hi, dot_product(i, a, b >> 16, c, 2))
+
 OPERATION(integer_lop3) {
     u64 result = 0;
     for (int n = 0; n < 8; n++)

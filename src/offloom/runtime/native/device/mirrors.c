@@ -4,7 +4,8 @@
    sides, and the bytes between the elements of a strided array are stale on neither, so they never
    move. Transfers are exact, except where a little more saves many pieces. */
 
-enum { REMEMBERED_USES = 8, REMEMBERED_AXES = 3 };
+enum { REMEMBERED_USES = 8, REMEMBERED_AXES = 3, FREE_SENDS = 2 };
+enum { PIECE_COST = 64 << 10 }; /* the bytes that could move in the time that a copy takes to start */
 
 /* A use that has been served, and needs nothing until either set changes. */
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
 
 typedef struct Mirror {
     char *host;
-    ol_index bytes;
+    ol_index bytes, sends;
     int references;
     int ready[2]; /* each side has memory, and its zeros if it is due any */
     int contents; /* as it was declared; OL_ZEROS only until the device has them */
@@ -196,7 +197,7 @@ static int refresh_all(Session *session, Mirror *mirror, int side) {
 
 /* Whether moving the set exactly would take longer than moving its hull both ways. */
 static int would_shatter(const Mirror *mirror, const Set *wanted, int side) {
-    enum { FEW_PIECES = 64, PIECE_COST = 64 << 10, FEW_TEETH = 1024, TOOTH_COST = 128 };
+    enum { FEW_PIECES = 64, FEW_TEETH = 1024, TOOTH_COST = 128 };
     Comb hull = hull_of(wanted);
     ol_index teeth = teeth_in(wanted);
     ol_index pieces = greatest(wanted->count, around(&mirror->stale[!side], hull).count);
@@ -205,7 +206,8 @@ static int would_shatter(const Mirror *mirror, const Set *wanted, int side) {
 }
 
 /* A read takes along the small gaps within it, and then a small rest: so the neighbourhoods of a
-   stencil come in one transfer. */
+   stencil come in one transfer. Once piecemeal sends have cost as much as the rest would, that goes
+   too, since only the data may tell which rows a loop will read. */
 static int prepare_read(Session *session, Mirror *mirror, int side, const Set *wanted) {
     Set *stale = &mirror->stale[side], *part = &session->part;
     intersect(part, stale, wanted);
@@ -216,6 +218,8 @@ static int prepare_read(Session *session, Mirror *mirror, int side, const Set *w
         intersect(part, stale, &(Set){&hull, 1});
     ol_index bytes = bytes_in(part);
     int takes_all = mirror->contents == OL_NUMBERS || bytes_in(stale) - bytes <= bytes / 8;
+    if (side == OL_DEVICE && ++mirror->sends > FREE_SENDS)
+        takes_all |= bytes_in(stale) <= mirror->sends * PIECE_COST;
     return refresh(session, mirror, side, takes_all ? stale : part) ||
            (side == OL_HOST && collect(session));
 }

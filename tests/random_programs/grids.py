@@ -1,0 +1,179 @@
+"""Time loops, pipelines, contractions and eliminations, with the near misses to refuse.
+
+They make grids of their own from the program's data, large enough to be cut into tiles.
+"""
+
+from tests.random_programs.expressions import typed
+from tests.random_programs.model import N, Result
+
+
+def kernel(w):
+    return w.attempt({time_loop: 4, pipeline: 3, contraction: 3, elimination: 1, compaction: 1})
+
+
+def _type(w):
+    """Integers wrap, so that their sums are the same in any order."""
+    return w.pick(["int64", "int32", "uint8", *["float64", "float32"] * (2 * w.exact)])
+
+
+def _extents(w, ndim):
+    most = {1: 150, 2: 44, 3: 26}[ndim]
+    names = [w.fresh("e") for _ in range(ndim)]
+    for axis, name in enumerate(names):
+        w.emit(f"{name} = n % 3 + {w.random.randrange(5, most if axis == 0 else 13)}")
+    return names
+
+
+def _grid(w, type_, extents, kept=True):
+    name, size = w.fresh("g"), " * ".join(extents)
+    numbers = f"(np.arange({size}) * {w.pick([3, 7, 11])} + len({typed(w, type_, (N,), 0)})) % 13"
+    w.emit(f"{name} = ({numbers}).astype(np.{type_}).reshape({', '.join(extents)}).copy()")
+    w.results += [Result(name)] * kept
+    return name
+
+
+def _shifted(w, array, ndim, margin, shift=True):
+    steps = (w.random.randint(-margin, margin) * shift for _ in range(ndim))
+    return f"{array}[{', '.join(f'{margin + s}:{s - margin or None}' for s in steps)}]"
+
+
+def _blend(w, terms):
+    return " ".join([terms[0], *(f"{w.pick('+-')} {term}" for term in terms[1:])])
+
+
+def _sweep(w, target, sources, extents):
+    """Writes the inside of the target, by slices or by loops."""
+    margin, ndim = w.pick([1, 1, 2]), len(extents)
+    if w.chance(0.5):
+        terms = [_shifted(w, w.pick(sources), ndim, margin) for _ in range(w.pick([1, 2, 3]))]
+        inside = _shifted(w, target, ndim, margin, shift=False)
+        w.emit(f"{inside} {w.pick(['=', '=', '-='])} {_blend(w, terms)}")
+        return
+    indices, clamps = [w.fresh("i") for _ in extents], w.chance(0.2)
+
+    def near(index, extent):
+        moved = f"{index} + {w.random.randint(-margin, margin)}"
+        if w.chance(0.03):
+            return w.pick([f"{extent} - 1 - {index}", f"({moved}) % {extent}", "0"])
+        return f"min(max({moved}, 0), {extent} - 1)" if clamps else moved
+
+    for depth, (index, extent) in enumerate(zip(indices, extents, strict=True)):
+        bounds = extent if clamps else f"{margin}, {extent} - {margin}"
+        w.emit("    " * depth + f"for {index} in range({bounds}):")
+    terms = [f"{w.pick(sources)}[{', '.join(map(near, indices, extents))}]" for _ in range(2)]
+    w.emit("    " * ndim + f"{target}[{', '.join(indices)}] = {_blend(w, terms)}")
+
+
+def _edge(w, array, ndim):
+    before = ":, " * w.random.randrange(ndim)
+    target, source = w.pick([(0, 1), (-1, -2), (0, 2), (0, 1), (-1, -2), (0, -2)])
+    w.emit(f"{array}[{before}{target}] = {w.pick([f'{array}[{before}{source}]', 1])}")
+
+
+def time_loop(w):
+    type_, extents = _type(w), _extents(w, ndim := w.pick([1, 2, 2, 3]))
+    grids = [_grid(w, type_, extents) for _ in range(w.pick([1, 2, 2, 3]))]
+    steps, step = w.pick(["m % 9", "7", "12"]), w.fresh("t")
+    trace = _grid(w, type_, ["12"])
+    with w.block(f"for {step} in range({steps}):"):
+        for _ in range(w.pick([1, 2, 3])):
+            target = w.pick(grids)
+            if renews := w.chance(0.3):
+                old, target = target, w.fresh("g")
+                w.emit(f"{target} = {w.pick([f'{old}.copy()', f'np.zeros_like({old})'])}")
+            others = [grid for grid in grids if grid != target]
+            _sweep(w, target, others if others and w.chance(0.8) else grids, extents)
+            for _ in range(w.pick([0, 0, 1, 2])):
+                _edge(w, target, ndim)
+            point = f"{target}[{', '.join(w.pick(['2', f'{e} // 2', '-1']) for e in extents)}]"
+            if w.chance(0.3):
+                w.emit(w.pick([f"{point} += np.{type_}({step})", f"{trace}[{step}] = {point}"]))
+            if renews:
+                w.emit(
+                    f"{w.pick(grids)}, {old} = {old}, {target}"
+                    if w.chance(0.3)
+                    else f"{old} = {target}"
+                )
+        if len(grids) > 1 and w.chance(0.5):
+            w.emit(f"{', '.join(grids)} = {', '.join([*grids[1:], grids[0]])}")
+    return True
+
+
+def pipeline(w):
+    type_, extents = _type(w), _extents(w, ndim := w.pick([1, 2, 2, 3]))
+    grids = [_grid(w, type_, extents)]
+    for _ in range(w.pick([2, 3, 4])):
+        target = w.fresh("g")
+        w.emit(f"{target} = {w.pick(['np.zeros_like({})', '{} * 2']).format(w.pick(grids))}")
+        _sweep(w, target, grids[-2:], extents)
+        if w.chance(0.15):
+            _edge(w, target, ndim)
+        grids.append(target)
+    last = _shifted(w, grids[-1], ndim, 1)
+    if w.chance(0.2):
+        w.emit(f"{_shifted(w, grids[0], ndim, 1)} = {last}")
+    result = w.fresh("r")
+    w.emit(f"{result} = {w.pick([f'{last}.max()', f'{last} + {_shifted(w, grids[-2], ndim, 1)}'])}")
+    w.results.append(Result(result))
+    return True
+
+
+def contraction(w):
+    type_, (rows, columns), (depth,) = _type(w), _extents(w, 2), _extents(w, 2)[1:]
+    columns = w.pick([rows, columns])
+    a, b = _grid(w, type_, [rows, depth]), _grid(w, type_, [columns, depth])
+    c, (i, j, k) = _grid(w, type_, [rows, columns]), map(w.fresh, "ijk")
+    ranges = {i: rows, j: columns, k: w.pick([depth, depth, f"1, {depth}", f"{depth} - 6"])}
+    order = w.random.sample([i, j, k], 3)
+    if columns == rows and order.index(i) < order.index(j) and w.chance(0.6):
+        ranges[j] = w.pick([f"{i} + 1", f"{i}, {rows}", f"{i} + 1, {rows}", f"{i}, {i}"])
+    left, right = f"{a}[{i}, {k}]", f"{w.pick([b, b, b, a if columns == rows else b])}[{j}, {k}]"
+    place = f"{c}[{i}, {j}]"
+    right = f"{c}[0, {j}]" if w.chance(0.08) else right
+    update = w.pick(
+        [
+            f"{place} += {left} * {right}",
+            f"{place} = min({place}, {left} + {right})",
+            f"{place} = ({left} - {right}) * np.{type_}({i} != {j}) - {place}",
+        ]
+    )
+    for level, index in enumerate(order):
+        w.emit("    " * level + f"for {index} in range({ranges[index]}):")
+        if order[: level + 1] in ([i, j], [j, i]) and w.chance(0.5):
+            w.emit(f"        {place} {w.pick(['= 0', '*= 2', f'= {a}[{i}, 0]'])}")
+    w.emit("    " * 3 + update)
+    return True
+
+
+def elimination(w):
+    type_, (size, _) = _type(w), _extents(w, 2)
+    a, (i, j, k, factor) = _grid(w, type_, [size, size]), map(w.fresh, "ijkx")
+    with w.block(f"for {k} in range({size} - 1):"):
+        if w.chance(0.15):
+            w.emit(f"{a}[{k}, {k}] = {a}[{w.pick([k, -1])}, -1]")
+        with w.block(f"for {i} in range({k} + 1, {size}):"):
+            w.emit(f"{factor} = {a}[{i}, {k}] - {a}[{k}, {k}]")
+            w.emit(f"{a}[{i}, {k}] = {factor}")
+            with w.block(f"for {j} in range({k} + {w.pick([0, 1, 1, 1, 2])}, {size}):"):
+                w.emit(f"{a}[{i}, {j}] = min({factor}, {a}[{k}, {j}]) - {a}[{i}, {j}]")
+    return True
+
+
+def compaction(w):
+    type_, extents = _type(w), _extents(w, ndim := w.pick([1, 2]))
+    a, out = (
+        _grid(w, type_, extents),
+        _grid(w, type_, [w.pick(["700", "700", "40"]) if w.hazard == "IndexError" else "1300"]),
+    )
+    count, indices = w.fresh("y"), [w.fresh("i") for _ in extents]
+    w.emit(f"{count} = {w.pick([0, 0, 2, -3])}")
+    for depth, (index, extent) in enumerate(zip(indices, extents, strict=True)):
+        w.emit("    " * depth + f"for {index} in range({extent}):")
+    item = f"{a}[{', '.join(indices)}]"
+    test = w.pick([f"{item} > 5"] * 4 + [f"{item} > {count} % 9", f"{item} > {out}[{count} - 1]"])
+    steps = [f"{out}[{count}] = {item}", f"{count} += {w.pick([1, 1, 2, f'int({item} > 8)'])}"]
+    w.emit("    " * ndim + f"if {test}:")
+    for step in steps[:: w.pick([1, 1, 1, -1])]:
+        w.emit("    " * (ndim + 1) + step)
+    w.results.append(Result(count))
+    return True
