@@ -87,9 +87,10 @@ def _in_equal_bins(values: Any, edges: Any, limits: Any, weights: Any) -> Any:
         value = values[at].astype(edges.dtype)
         if first <= value <= last and _within(values[at], limits):
             # Rounding may put the estimate one bin out, so the edges have the last word.
-            place = min(int((np.float64(value) - first) / width * count), count - 1)
-            place -= int(value < edges[place])
-            place += int(value >= edges[place + 1] and place < count - 1)
+            estimate = ((np.float64(value) - first) / width * count).astype(np.int64)
+            near = max(min(int(estimate), count - 1), 0)
+            moved = near - int(value < edges[near]) + int(value >= edges[near + 1])
+            place = max(min(moved, count - 1), 0)
             totals[place] += 1 if weights is None else weights[at].astype(totals.dtype)
     return totals if weights is None else totals.astype(weights.dtype)
 

@@ -25,6 +25,7 @@ delegate = Intrinsic("delegate(function, *args): like `by_numpy`, for results of
 empty_laid_out_as = Intrinsic("empty_laid_out_as(arrays, shape, dtype): in the order they agree on")
 fill = Intrinsic("fill(array, value): assigns as `np.full` does, and gives the array")
 has_device_blas = Intrinsic("has_device_blas(): whether `by_device_blas` can be used")
+has_whole_rows = Intrinsic("has_whole_rows(array): whether its last axis is known to be contiguous")
 into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out=out)")
 is_constant = Intrinsic("is_constant(number): whether it is known when compiling")
 is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")

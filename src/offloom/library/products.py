@@ -11,6 +11,7 @@ from offloom.library.intrinsics import (
     by_numpy,
     delegate,
     has_device_blas,
+    has_whole_rows,
     into,
     is_exact,
     likely,
@@ -25,6 +26,9 @@ _MISMATCH = "shapes {} and {} are not aligned for a matrix product"
 _SMALL_PRODUCT = 16384
 """Multiplications that take less time than a call of BLAS."""
 _SMALL_ON_DEVICE = 2**21
+_FEW_ROWS, _UNCACHED = 8, 2**23
+"""BLAS copies the right factor, which costs more than multiplying so few rows by so much of it."""
+_DEPTH, _WIDTH, _GROUP = 256, 2000, 4
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -62,6 +66,9 @@ def matmul(a: Any, b: Any, /) -> Any:
         )
         return out
     if len(shape) > 2 or (inexact and not likely(a.size * b.shape[1] <= _SMALL_PRODUCT)):
+        may_stream = len(shape) == 2 and dtype.kind == "f" and has_whole_rows(b)
+        if may_stream and _is_thin(a, b):
+            return _in_one_pass(a, b, out)
         return into(out, np.matmul, a, b)
     for row in range(len(a)):
         out[row] = 0
@@ -69,6 +76,40 @@ def matmul(a: Any, b: Any, /) -> Any:
             for column in range(b.shape[1]):
                 out[row, column] += a[row, inner] * b[inner, column]
     return out
+
+
+def _is_thin(a: Any, b: Any) -> Any:
+    return not (likely(len(a) > _FEW_ROWS) or likely(b.size < _UNCACHED) or likely(len(b) < _DEPTH))
+
+
+def _in_one_pass(a: Any, b: Any, out: Any) -> Any:
+    """Each panel of `b` has sums of its own, which stay in the cache and bound the rounding."""
+    out[...] = 0
+    for top in range(0, len(b), _DEPTH):
+        for left in range(0, b.shape[1], _WIDTH):
+            depth, width = min(_DEPTH, len(b) - top), min(_WIDTH, b.shape[1] - left)
+            sums, groups = np.zeros((_FEW_ROWS, _WIDTH), out.dtype), depth // _GROUP
+            for group in range(groups):
+                _add_terms(sums, a, b, top + group * _GROUP, _GROUP, left, width)
+            for inner in range(groups * _GROUP, depth):
+                _add_terms(sums, a, b, top + inner, 1, left, width)
+            for row in range(len(a)):
+                for column in range(width):
+                    out[row, left + column] += sums[row, column]
+    return out
+
+
+def _add_terms(sums: Any, a: Any, b: Any, top: int, count: int, left: int, width: int) -> None:
+    """All rows at once, so that memory is never idle. Spare ones repeat the last."""
+    steps, rows = tuple(range(count)), tuple(range(_FEW_ROWS))
+    factors = tuple(tuple(a[min(row, len(a) - 1), top + step] for step in steps) for row in rows)
+    for column in range(width):
+        terms = tuple(b[top + step, left + column] for step in steps)
+        for row in rows:
+            total = sums[row, column]
+            for step in steps:
+                total += factors[row][step] * terms[step]
+            sums[row, column] = total
 
 
 def _multiply(a: Any, b: Any, out: Any) -> None:

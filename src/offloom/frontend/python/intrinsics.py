@@ -90,6 +90,11 @@ def _has_device_blas(ctx: Context) -> Value:
     return boolean(ctx.gpu is not None and ctx.gpu.has_blas)
 
 
+@handles(intrinsics.has_whole_rows)
+def _has_whole_rows(ctx: Context, array: Array) -> Value:
+    return boolean(arrays.strides_of(array)[-1] == make.const(1 + is_complex(array.dtype)))
+
+
 @handles(intrinsics.require)
 def _require(
     ctx: Context, condition: Scalar, error: Static, message: Static, *shown: Value
