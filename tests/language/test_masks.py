@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import offloom as ol
 from offloom.ir.nodes import Store
 from tests.harness import compiled, numbers
 
@@ -253,6 +254,19 @@ def test_a_mask_over_some_axes_is_one_nest():
     ):
         assert len(code.innermost.all(Store)) == 1 and not code.allocations
         assert all(loop.parallel for loop in code.loops)
+
+
+def test_elements_that_others_may_write_are_left_alone(agrees):
+    def centre(a, labels):
+        for label in ol.prange(40):
+            a[labels == label] -= label
+
+    def bump_where(a, m):
+        a[m] += 1
+
+    agrees(centre, numbers(200_000), np.arange(200_000) % 40)
+    twice = np.lib.stride_tricks.as_strided(numbers(4), (2, 4), (0, 8))
+    agrees(bump_where, twice, np.arange(8).reshape(2, 4) < 3)
 
 
 def test_values_and_masks_must_fit(agrees):

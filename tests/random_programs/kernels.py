@@ -443,12 +443,13 @@ def masked(w):
         mask = name
     chosen = w.pick(["{0}[{2}]", "{0}[{2}] * 2 - {1}[{2}]", "np.minimum({1}[{2}], 3)"])
     chosen = chosen.format(data, other, mask)
+    puts_back = w.chance(0.5)
     if w.chance(0.5):
         w.emit(f"{(name := w.fresh('r'))} = {chosen}")
-        chosen = name
-        changes = [f"{data} *= -1", f"{other}[::2] = 1", f"{name} += 1", f"{name}[::2] = 0", "pass"]
+        chosen, changes = name, [f"{name} += 1", f"{name}[::2] = 0", "pass"]
+        changes += [f"{data} *= -1", f"{other}[::2] = 1"] * (is_named or not puts_back)
         w.emit(w.pick(changes + [f"{mask}[:] = {mask}[::-1]"] * is_named))
-    if w.chance(0.5):
+    if puts_back:
         return w.emit(f"{w.pick([data, other])}[{mask}] {w.pick(['=', '=', '-='])} {chosen}")
     w.results.append(Result(name := w.fresh("r")))
     totals = ["len({})", "np.sum({} > 1, axis=0)", "np.any({} < 0)", "np.sum(np.sign({}))"]

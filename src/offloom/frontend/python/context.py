@@ -80,6 +80,8 @@ class Context(Builder):
         """A name for the arrays that the current statement makes."""
         self.path = -1
         """Identifies the chain of calls and unrolled iterations that led here."""
+        self.is_unordered = False
+        """Whether this is inside a `prange`."""
         self.variables: dict[Cell, Value] = {}
         self.fields: dict[Cell, Value] = {}
         """The values on entry of the objects' fields that have been read or assigned."""

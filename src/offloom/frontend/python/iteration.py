@@ -121,15 +121,19 @@ def run(
         return
     assert carried is not None
     index = Var("i", INDEX)
+    unordered = isinstance(source, Range) and source.unordered
 
     def iteration() -> None:
         ctx.oracle.count(index, start, stream.length)
-        each(stream.item(index))
+        outer, ctx.is_unordered = ctx.is_unordered, ctx.is_unordered or unordered
+        try:
+            each(stream.item(index))
+        finally:
+            ctx.is_unordered = outer
         if stream.after:
             stream.after()
 
     def close(body: Body) -> Loop:
-        unordered = isinstance(source, Range) and source.unordered
         return Loop(index, start, stream.length, body, span, unordered)
 
     flow.cycle(ctx, carried, iteration, close)

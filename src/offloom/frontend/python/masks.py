@@ -112,7 +112,9 @@ def put(ctx: Context, selection: Selection, values: Arraylike) -> None:
     """The values have the selection's shape and dtype."""
     target, mask, _ = selection
     assert isinstance(target, Array)
-    if source := selections.spread(ctx, values, selection):
+    # Writing the other elements back must not undo a write by another thread, or to their memory.
+    is_alone = not ctx.is_unordered and all(len(pair) > 1 for pair in ctx.inputs.overlapping())
+    if is_alone and (source := selections.spread(ctx, values, selection)):
         ufuncs.overwrite(ctx, target, filled(ctx, selection._replace(source=source), target))
         return
     values = arrays.apart_from(ctx, values, target)
