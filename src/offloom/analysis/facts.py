@@ -271,8 +271,9 @@ class Facts:
             low, high = symbol.range
             own += [poly.minus(me, {}, -low)] if low > -(2**31) else []
             own += [poly.minus({}, me, high)] if high < 2**31 else []
-            known += own + symbol.axioms
-            pending |= set().union(*map(poly.unknowns, own + symbol.axioms)) - seen
+            own += symbol.axioms + self.symbols.congruence(rank)
+            known += own
+            pending |= set().union(*map(poly.unknowns, own)) - seen
         return known
 
     def as_condition(self, claim: Polynomial, name: str = "le") -> Expr | None:

@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     Assign,
     Body,
     Expr,
+    Let,
     Load,
     Op,
     Reduction,
@@ -138,6 +139,37 @@ def _extreme(stmt: Assign) -> tuple[str, Expr, Expr] | None:
             operator, candidate = "greatest" if name == "max" else "least", args[args[0] is best]
             return operator, wins(operator, best, candidate), candidate
     return None
+
+
+def keeps_an_order(body: Body, reductions: Sequence[Reduction]) -> bool:
+    """Whether it shows in which order the terms of these reductions come, apart from rounding."""
+    return any(
+        operator == COMPANION or (operator in ORDERED and not has_no_negative_zero(body, target))
+        for target, operator in reductions
+    )
+
+
+def has_no_negative_zero(body: Body, extreme: Variable) -> bool:
+    """Among the candidates for an ordered extreme."""
+    sizes = {s.variable for s in walk(body) if isinstance(s, Let) and _is_size(s.value)}
+    updates = (
+        update[2] for s in walk(body) if (update := updated_place(s)) and update[0] is extreme
+    )
+    return all(
+        value.args[1] in sizes or _is_size(value.args[1])
+        for value in updates
+        if isinstance(value, Op)
+    )
+
+
+def _is_size(value: object) -> bool:
+    if not isinstance(value, Op):
+        return False
+    if value.name in ("cast", "sqrt", "add"):
+        return all(map(_is_size, value.args))
+    return value.name in ("abs", "hypot", "exp") or (
+        value.name == "mul" and value.args[0] == value.args[1]
+    )
 
 
 def wins(operator: str, earlier: Expr, later: Expr) -> Expr:

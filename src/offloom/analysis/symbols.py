@@ -110,6 +110,18 @@ class Symbols:
         self.table[rank] = Symbol(expr, limits, used, loads)
         return rank
 
+    def congruence(self, rank: int) -> list[Polynomial]:
+        """For a remainder by a constant, the claims that tie it to the quotient."""
+        match self.table[rank].expr:
+            case Op("mod" | "and" as name, (dividend, Const(int(value))), type):
+                divisor = value + (name == "and")
+                if 1 < divisor <= type.highest and (name == "mod" or not divisor & value):
+                    quotient = make.op("floordiv", dividend, make.const(divisor, type))
+                    rest = poly.plus(self.polynomial(dividend), self.polynomial(quotient), -divisor)
+                    gap = poly.minus(rest, poly.unknown(rank))
+                    return [gap, poly.scaled(gap, -1)]
+        return []
+
     def _age(self, variable: Variable) -> int:
         if variable in self.parameters:
             return 0

@@ -140,7 +140,7 @@ def _numbers_in(obj: object) -> Iterator[np.ndarray]:
 
 
 def _usable(obj: Any) -> Any:
-    return arrays._wrap(obj) if isinstance(obj, Phantom) else obj
+    return arrays.wrap(obj) if isinstance(obj, Phantom) else obj
 
 
 def _home(array: np.ndarray) -> str:

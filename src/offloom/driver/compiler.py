@@ -24,7 +24,7 @@ from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
-from offloom.plan import device_loops, locality, loops
+from offloom.plan import device_loops, locality, loops, overlap
 from offloom.plan.contractions import block_contractions
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
@@ -69,6 +69,7 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     loops.find_parallel_loops,
     device_loops.perfect_nests,
     device_loops.find_scans,
+    device_loops.search_in_kernels,
     offload,
     place_data,
     lower_kernels,
@@ -81,11 +82,14 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     locality.tile_time_loops,
     locality.buffer_lines,
     locality.tile_transpositions,
+    overlap.form_wavefronts,
+    loops.speed_up_searches,
     loops.flatten_nests,
     loops.peel_boundaries,
     loops.keep_in_registers,
     choose_vector_loops,
     share_among_threads,
+    overlap.interleave_rows,
     jam_outer_loops,
     insert_polls,
     lower_vectors,

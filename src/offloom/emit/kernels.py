@@ -197,8 +197,9 @@ class Module(Printer):
                     declared.append(f"long {name}")
                     wanted.append(Wanted(parameter, at))
         heading = self.table.heading.format(lanes=kernel.most_lanes)
-        signature = f"kernel_{len(self.kernels)}({', '.join(declared)})"
-        lines = [f"/* line {kernel.span.line} */", heading, signature, "{", *opening]
+        # No name may begin with another, or Oclgrind counts the local memory of both.
+        signature = f"kernel_{len(self.kernels)}_line_{kernel.span.line}({', '.join(declared)})"
+        lines = [heading, signature, "{", *opening]
         self.kernels.append("\n".join([*lines, *self.unit.lines, "}"]))
         self.lanes.append(kernel.most_lanes)
         return wanted
@@ -225,6 +226,8 @@ class Module(Printer):
             return wide.operation(op, args, self.dialect, self.definitions)
         if op.name == "cast" and type.is_float and op.type.is_integer:
             return f"{self.define(*self.dialect.truncation(type, op.type, _TRUNCATE))}({listed})"
+        if op.name == "abs" and type.is_integer and self.gpu.dialect == "opencl":
+            return f"(({self.dialect.types[type]})abs({listed}))"
         if type is F32 and op.name in ("div", "sqrt") and not self.gpu.divides_exactly:
             # Twice the digits and more, so rounding again gives the correctly rounded result.
             exact = super().operation(

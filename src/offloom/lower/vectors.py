@@ -12,7 +12,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from offloom.analysis.reductions import ORDERED, combine, identity, precise_sums, type_of
+from offloom.analysis.reductions import (
+    ORDERED,
+    combine,
+    has_no_negative_zero,
+    identity,
+    precise_sums,
+    type_of,
+)
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
@@ -93,8 +100,7 @@ def _keep_first_zero(loop: Loop, target: Var) -> tuple[Body, Loop, Body]:
         for stmt in walk(loop.body)
         if isinstance(stmt, Assign) and stmt.variable is target and isinstance(stmt.value, Op)
     }
-    sizes = {s.variable for s in walk(loop.body) if isinstance(s, Let) and _is_size(s.value)}
-    if all(candidate in sizes or _is_size(candidate) for candidate in candidates.values()):
+    if has_no_negative_zero(loop.body, target):
         return (), loop, ()
 
     def note(stmt: Stmt) -> Iterable[Stmt]:
@@ -125,17 +131,6 @@ def _keep_first_zero(loop: Loop, target: Var) -> tuple[Body, Loop, Body]:
             reductions=(*loop.reductions, Reduction(first, "min")),
         ),
         (Assign(target, make.select(won, signed, target), span),),
-    )
-
-
-def _is_size(value: object) -> bool:
-    """Whether it is sure not to be -0.0."""
-    if not isinstance(value, Op):
-        return False
-    if value.name in ("cast", "sqrt", "add"):
-        return all(map(_is_size, value.args))
-    return value.name in ("abs", "hypot", "exp") or (
-        value.name == "mul" and value.args[0] == value.args[1]
     )
 
 

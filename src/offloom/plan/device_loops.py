@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from offloom.analysis.aliasing import Aliases
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Aliases, Families, written_in
 from offloom.analysis.context import descend, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
 from offloom.analysis.scans import running_totals
 from offloom.ir.nodes import Body, Function, If, Loop, Stmt
-from offloom.ir.traverse import has_loop, map_bodies, map_statements
+from offloom.ir.traverse import has_loop, map_bodies, map_statements, walk
+from offloom.plan.loops import is_plain_search
 from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.transform.distribute import distribute, unswitch
 from offloom.transform.interchange import interchange
 from offloom.transform.nests import with_definitions_sunk
+from offloom.transform.search import in_growing_blocks
 from offloom.transform.updates import with_plain_updates
 
 
@@ -71,6 +74,28 @@ def with_perfect_nests(body: Body) -> Body:
         return [unswitch(piece) or piece for piece in pieces]
 
     return map_statements(body, change)
+
+
+def search_in_kernels(function: Function, planner: Planner) -> Function:
+    """Where the host would otherwise fetch what kernels have written."""
+    families = Families(function)
+    written = (array for s in walk(function.body) if _is_map(s) for array in written_in((s,)))
+    there = set(map(families.of, (*written, *function.resident)))
+
+    def visit(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in body:
+            if not isinstance(stmt, Loop):
+                result.append(map_bodies(stmt, visit))
+            elif is_plain_search(stmt) and any(
+                families.of(access.array) in there for access in accesses_in(stmt.body)
+            ):
+                result += in_growing_blocks(stmt, one_by_one=0, first_block=2**18)
+            else:
+                result.append(stmt if stmt.parallel else map_bodies(stmt, visit))
+        return tuple(result)
+
+    return replace(function, body=visit(function.body))
 
 
 def find_scans(function: Function, planner: Planner) -> Function:

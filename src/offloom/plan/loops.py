@@ -37,7 +37,7 @@ from offloom.ir.traverse import (
     used_in,
     walk,
 )
-from offloom.plan.costs import STRIDED_ACCESS, access_cost
+from offloom.plan.costs import STRIDED_ACCESS, access_cost, is_bounded_by_memory, walks_along
 from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Refusal
@@ -52,6 +52,7 @@ from offloom.transform.last_values import sink_last_values
 from offloom.transform.peel import peel
 from offloom.transform.promote import promote
 from offloom.transform.recurrences import forward_stores
+from offloom.transform.search import in_growing_blocks, is_search
 from offloom.transform.unroll import constant_length, is_short, unroll
 from offloom.transform.versioning import version
 
@@ -61,6 +62,7 @@ _LARGEST_FUSED = 1500
 _LARGEST_VERSIONED = 600
 
 _MOST_COPIES = 8
+_SHORTEST_SEARCH = 64
 _CANDIDATES = 4
 _FARTHEST_FUSED = 100
 """A loop may join one of the last few, within this many statements."""
@@ -256,6 +258,28 @@ def promote_elements(function: Function, planner: Planner) -> Function:
         return (loop,) if is_done else promote(loop, facts, aliases)
 
     return replace(function, body=map_loops(function.body, facts, change))
+
+
+def speed_up_searches(function: Function, planner: Planner) -> Function:
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if not (isinstance(stmt, Loop) and is_plain_search(stmt)):
+            return (stmt,)
+        planner.remark(stmt.span, "tiled", "tests growing blocks of its iterations at once")
+        return in_growing_blocks(stmt, one_by_one=16, first_block=64)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
+def is_plain_search(loop: Loop) -> bool:
+    """One that walks along memory, with no checks that would keep it out of SIMD lanes."""
+    if loop.rare or not is_search(loop) or is_short(loop, _SHORTEST_SEARCH):
+        return False
+    return (
+        all(stmt.deferrable for stmt in loop.body if isinstance(stmt, Check))
+        and len(nodes_in(loop.body)) <= _LARGEST_VERSIONED
+        and is_bounded_by_memory(loop)
+        and walks_along(loop.body, loop.index)
+    )
 
 
 def peel_boundaries(function: Function, planner: Planner) -> Function:

@@ -79,6 +79,7 @@ S = TypeVar("S", bound=Stmt)
 def offload(function: Function, planner: Planner) -> Function:
     offloader = _Offloader(function, planner)
     body = offloader.body(function.body, kernels_follow=False)
+    planner.has_offloaded = True
     return replace(function, body=(*offloader.cells.allocations(function), *body))
 
 
@@ -357,6 +358,9 @@ class _Offloader:
                 self._flush()
                 self._by_cost(self._with_plain_operands(stmt))
             else:
+                if there:
+                    message = "runs on the host, since its steps come one after another"
+                    self.planner.remark(stmt.span, "host", message)
                 self._join(stmt, "host")
         elif (
             could_go

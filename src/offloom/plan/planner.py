@@ -14,6 +14,7 @@ from offloom.target.gpu import Gpu
 
 _OPERATOR_NAMES = {"add": "sum", "mul": "product", "max": "maximum", "min": "minimum"}
 _OPERATOR_NAMES |= {"greatest": "maximum", "least": "minimum", "companion": "place of the extreme"}
+_OF_THE_HOST = ("parallel", "reduction", "vector", "scalar", "interchanged", "tiled")
 
 
 @dataclass
@@ -25,6 +26,9 @@ class Planner:
     obstacles: dict[Span, str] = field(default_factory=dict)
     """Why the loop at a place was last found not to be parallel."""
 
+    has_offloaded: bool = False
+    """The kernels are made, so what is decided now concerns the host's code."""
+
     @property
     def schedule(self) -> Schedule:
         return self.options.schedule
@@ -33,7 +37,8 @@ class Planner:
         return self.obstacles.get(loop.span, "the order of its iterations matters")
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
-        self.remarks.append(Remark(span, kind, message))
+        where = "on the host, " * (self.has_offloaded and kind in _OF_THE_HOST)
+        self.remarks.append(Remark(span, kind, where + message))
 
     def remark_on_reduction(self, span: Span, target: Variable, operator: str, how: str) -> None:
         what = _OPERATOR_NAMES.get(operator, f"'{operator}'")

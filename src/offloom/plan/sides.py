@@ -18,9 +18,9 @@ _ROUND_TRIP = 40_000
 """In the host's cycles: waiting for the device, and a small transfer each way."""
 _CYCLES_PER_BYTE = 0.5
 
-_TINY_STEP = 3000
-"""The host's cycles for an iteration that it finishes sooner than it could launch anything."""
-_MANY_STEPS = 1024
+_TINY_LAUNCH = 3000
+"""The host's cycles for work that it finishes sooner than it could launch it."""
+_MANY_LAUNCHES = 1024
 
 
 def _number(value: float) -> Expr:
@@ -68,8 +68,11 @@ def has_tiny_launches(loop: Loop | Repeat, is_nest: Callable[[Stmt], bool]) -> E
     is_refused = isinstance(loop, Loop) and is_nest(loop)
     if not is_refused and not (nests and all(map(moves_on, nests))):
         return make.FALSE
+    count = max(len(nests) - len({s for n in nests for s in walk(n.body) if is_nest(s)}), 1)
     if isinstance(loop, Repeat):
-        return make.less(_cycles(loop.body), _number(_TINY_STEP))
-    trips = make.trips(loop.start, loop.stop)
-    least = make.mul(make.cast(trips, F64), _number(_TINY_STEP))
-    return make.all_of(make.less(make.const(_MANY_STEPS), trips), make.less(_cycles([loop]), least))
+        return make.less(_cycles(loop.body), _number(count * _TINY_LAUNCH))
+    launches = make.mul(make.cast(make.trips(loop.start, loop.stop), F64), _number(count))
+    return make.all_of(
+        make.less(_number(_MANY_LAUNCHES), launches),
+        make.less(_cycles([loop]), make.mul(launches, _number(_TINY_LAUNCH))),
+    )

@@ -89,22 +89,22 @@ class Array(ArrayWrapper, NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Array:
-        return _wrap(self._phantom.T)
+        return wrap(self._phantom.T)
 
     def transpose(self, *axes: Any) -> Array:
-        return _wrap(self._phantom.transpose(*axes))
+        return wrap(self._phantom.transpose(*axes))
 
     def reshape(self, *shape: Any) -> Array:
         """A view where NumPy's would be one, and otherwise a copy."""
         try:
-            return _wrap(self._phantom.reshape(*shape, copy=False))
+            return wrap(self._phantom.reshape(*shape, copy=False))
         except (TypeError, ValueError):  # NumPy 2.0 has no `copy`. A bad shape is raised again.
             dense = self if self._phantom.flags.c_contiguous else self.copy()
-            return _wrap(dense._phantom.reshape(*shape))
+            return wrap(dense._phantom.reshape(*shape))
 
     def __getitem__(self, index: Any) -> Any:
         view, is_element = self._select(index)
-        return _fetch(view)[()] if is_element else _wrap(view)
+        return _fetch(view)[()] if is_element else wrap(view)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.numpy()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
@@ -237,10 +237,10 @@ def allocate(
     dtype = supported_dtype(np.dtype(dtype))
     if (found := discovery.find(device)) is None:
         memory = (np.zeros if zeroed else np.empty)(shape, dtype, order)
-        return _wrap(memory.view(phantom_type(device)))
-    shape = np.broadcast_to(np.empty((), dtype), shape).shape  # NumPy checks it.
+        return wrap(memory.view(phantom_type(device)))
+    shape = np.empty(shape, np.dtype([])).shape  # NumPy checks it, and needs no memory.
     flat = device_library.load().new_array(found.handle, dtype, math.prod(shape), zeroed)
-    return _wrap(flat.reshape(shape, order=order))
+    return wrap(flat.reshape(shape, order=order))
 
 
 def copy_to(
@@ -259,14 +259,14 @@ def resident_or_numpy(data: Any, dtype: Any) -> Array | np.ndarray:
     if is_foreign_array(data):
         phantom = foreign_phantom(data)
         require_plain_data(phantom)
-        return _wrap(phantom)
+        return wrap(phantom)
     if isinstance(data, np.ndarray):
         require_plain_class(data)
         return np.asarray(data)
     return np.asarray(data, dtype)
 
 
-def _wrap(phantom: np.ndarray) -> Array:
+def wrap(phantom: np.ndarray) -> Array:
     array = Array.__new__(Array)
     array._phantom = cast(Phantom, phantom)
     return array

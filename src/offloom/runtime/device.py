@@ -43,7 +43,7 @@ class Model(Protocol):
     gpu: Gpu
 
     def usage(self, source: str, lanes: Sequence[int]) -> list[KernelUsage]:
-        """`lanes[n]` is the size of a group of `kernel_n`."""
+        """`lanes[n]` is the size of a group of kernel `n`."""
 
 
 class Connection(NamedTuple):
@@ -194,8 +194,8 @@ def device_name(family: str, number: int) -> str:
 
 
 def kernel_names(source: str) -> dict[int, str]:
-    numbers = sorted(set(map(int, re.findall(r"\bkernel_(\d+)\s*\(", source))))
-    return {number: f"kernel_{number}" for number in numbers}
+    found = re.findall(r"\b(kernel_(\d+)\w*)\s*\(", source)
+    return dict(sorted((int(number), name) for name, number in found))
 
 
 def immortal(obj: T) -> T:

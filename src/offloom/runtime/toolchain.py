@@ -33,6 +33,7 @@ FAMILY_FLAGS = {
         "-fno-tree-slp-vectorize",  # Packing scalars lengthens the chains of an ODE step.
         *("-falign-loops=32", "-falign-jumps=32"),  # Or a tight loop's speed is a matter of luck.
         "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
+        "-fno-thread-jumps",  # It turns selections on one flag into branches, which stay scalar.
     ],
     "clang": ["-Wno-pass-failed"],
 }
@@ -40,7 +41,7 @@ FAMILY_FLAGS = {
 VECTOR_MATH_FLAGS = {
     "gcc": [
         # These passes put calls into branches, or join sin and cos, and then neither is vectorised.
-        *("-fno-tree-sink", "-fno-thread-jumps", "-fno-tree-pre"),
+        *("-fno-tree-sink", "-fno-tree-pre"),
         *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
     ],
     "clang": ["-fveclib=libmvec", "-Wno-unknown-attributes"]

@@ -19,6 +19,8 @@ class Schedule(NamedTuple):
     """The width of a contraction's register block. 0 for no blocks."""
     jammed_vectors: int = 4
     """The iterations of an outer loop that run in step, in vectors. 0 for none."""
+    rows_in_step: int = 4
+    """The iterations of an outer loop that share an inner one. 1 for none."""
     streaming_stores: bool = True
     thread_work: float = 1
     """The least work that is shared among threads, relative to the model's."""
@@ -32,6 +34,7 @@ ALTERNATIVES: Final[dict[str, tuple[Any, ...]]] = {
     "time_tile": (0, 0.25, 4, 16),
     "block_vectors": (0, 1, 2, 4),
     "jammed_vectors": (0, 1, 2, 8),
+    "rows_in_step": (1, 2, 8),
     "cache_tile": (0, 0.5, 2),
     "line_buffers": (False,),
     "fusion": (False,),

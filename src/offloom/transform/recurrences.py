@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from offloom.analysis import polynomial as poly
 from offloom.analysis.accesses import Access
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
@@ -20,6 +21,7 @@ from offloom.ir.traverse import (
     rewrite,
     substitute,
     variables,
+    walk,
 )
 from offloom.transform.invariants import exists, unless_empty
 
@@ -34,9 +36,10 @@ def forward_stores(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
     carried: dict[Any, Var] = {}
     before: list[Stmt] = []
     after: list[Stmt] = []
+    taken: dict[Stmt, list[tuple[Var, Load]]] = {}
     for read in dependences.accesses:
         load = Load(read.array, read.indices)
-        rivals = [write for write in writes if aliases.may_touch(write.array, read.array)]
+        rivals = [write for write in writes if _may_meet(read, write, dependences)]
         if read.writes or load in carried or not rivals or not _follows(read, rivals, dependences):
             continue
         stored = Load(read.array, rivals[0].indices)
@@ -50,13 +53,28 @@ def forward_stores(loop: Loop, facts: Facts, aliases: Aliases) -> Body:
         carried[load] = previous = Var(read.array.name, load.type, mutable=True)
         before.append(Let(previous, first, read.stmt.span))
         # The C compiler takes the value from the store just before.
-        after.append(Assign(previous, stored, read.stmt.span))
+        last = next(stmt for stmt in loop.body[::-1] if rivals[-1].stmt in walk([stmt]))
+        latest = Var(read.array.name, load.type)
+        taken.setdefault(last, []).append((latest, stored))
+        after.append(Assign(previous, latest, read.stmt.span))
     if not carried:
         return (loop,)
-    return (
-        unless_empty(
-            loop, [*before, replace(loop, body=substitute(loop.body, carried) + tuple(after))]
-        ),
+    body: list[Stmt] = []
+    for stmt in loop.body:
+        body += substitute((stmt,), carried)
+        body += (Let(*pair, stmt.span) for pair in taken.get(stmt, ()))
+    return (unless_empty(loop, [*before, replace(loop, body=(*body, *after))]),)
+
+
+def _may_meet(read: Access, write: Access, dependences: Dependences) -> bool:
+    """They do not if they stay in different rows."""
+    if write.array is not read.array or dependences.aliases.may_share(read.array, read.array):
+        return dependences.aliases.may_touch(write.array, read.array)
+    forms = (
+        map(dependences.linear, pair) for pair in zip(read.indices, write.indices, strict=True)
+    )
+    return not any(
+        a and b and a[0] == b[0] == 0 and poly.value_of(poly.minus(a[1], b[1])) for a, b in forms
     )
 
 
