@@ -29,6 +29,7 @@ from offloom.plan.contractions import block_contractions
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
+from offloom.plan.streams import choose_streaming_stores
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
 from offloom.support.boundary import Manifest, Options, Speculation
@@ -90,12 +91,14 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     choose_vector_loops,
     share_among_threads,
     overlap.interleave_rows,
+    overlap.spread_histograms,
     jam_outer_loops,
     insert_polls,
     lower_vectors,
     lower_arithmetic,
     place_scratch_arrays,
     insert_releases,
+    choose_streaming_stores,
 )
 PASSES = _FOR_ALL + _FOR_THE_HOST
 DEVICE_PASSES = _FOR_ALL + _FOR_DEVICES + _FOR_THE_HOST

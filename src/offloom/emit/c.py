@@ -15,6 +15,7 @@ from offloom.emit.dialect import C
 from offloom.emit.kernels import Module
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.emit.segments import Segment, segments
+from offloom.emit.streams import FENCE, in_pieces
 from offloom.ir import make
 from offloom.ir.nodes import (
     LARGEST_MODEST,
@@ -208,6 +209,20 @@ class _HostPrinter(Printer):
                 super().statement(stmt)
 
     def loop(self, loop: Loop) -> None:
+        unit = self.unit
+        unit.loops += 1
+        if loop.streams:
+            unit.has_streamed = True
+            with in_pieces(loop, self, self.cpu) as piece:
+                self.loop(piece)
+        else:
+            self.plain_loop(loop)
+        unit.loops -= 1
+        if unit.has_streamed and not unit.loops:
+            self.line(FENCE)
+            unit.has_streamed = False
+
+    def plain_loop(self, loop: Loop) -> None:
         clauses = (
             f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0].name})"
             for target, operator in loop.reductions

@@ -54,6 +54,8 @@ class Unit:
     lines: list[str] = field(default_factory=list)
     name: str = ""
     depth: int = 1
+    loops: int = 0
+    has_streamed: bool = False
     declared: set[str] = field(default_factory=set)
     captured: dict[str, str] = field(default_factory=dict)
     """The types of the names that it uses but does not declare."""

@@ -193,6 +193,8 @@ class Loop:
     """The few iterations at the ends of another loop, which are not worth optimising."""
     scans: tuple[Reduction, ...] = ()
     """Proven: only these running totals order the iterations. See `analysis/scans.py`."""
+    streams: tuple[ArrayVar, ...] = ()
+    """Chosen last: it only fills a run of each, which may bypass the caches."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -81,15 +81,21 @@ def _in_equal_bins(values: Any, edges: Any, limits: Any, weights: Any) -> Any:
         refuse("the weights of a histogram cannot be booleans", "Convert them with astype(int).")
     count, first, last = len(edges) - 1, edges[0], edges[-1]
     width = np.float64(last) - first
+    floats, scale = np.finfo(edges.dtype), count / width
+    doubt = 16 * floats.eps * max(abs(first), abs(last)) + np.float64(floats.tiny) * count
+    clearly_inside = 0.5 - doubt * scale
     whole = weights is None or weights.dtype.kind in "iu"
     totals = np.zeros(count, np.int64 if whole else np.float64)
     for at in range(len(values)):
         value = values[at].astype(edges.dtype)
         if first <= value <= last and _within(values[at], limits):
-            # Rounding may put the estimate one bin out, so the edges have the last word.
-            estimate = ((np.float64(value) - first) / width * count).astype(np.int64)
-            near = max(min(int(estimate), count - 1), 0)
-            moved = near - int(value < edges[near]) + int(value >= edges[near + 1])
+            scaled = (np.float64(value) - first) * scale
+            moved = int(scaled.astype(np.int64))
+            if not abs(scaled - moved - 0.5) < clearly_inside:
+                # Rounding may put the estimate one bin out, so the edges have the last word.
+                estimate = ((np.float64(value) - first) / width * count).astype(np.int64)
+                near = max(min(int(estimate), count - 1), 0)
+                moved = near - int(value < edges[near]) + int(value >= edges[near + 1])
             place = max(min(moved, count - 1), 0)
             totals[place] += 1 if weights is None else weights[at].astype(totals.dtype)
     return totals if weights is None else totals.astype(weights.dtype)

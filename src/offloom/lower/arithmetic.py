@@ -35,7 +35,7 @@ def with_plain_arithmetic(body: Body, contract: bool) -> Body:
             return make.op("shr", node.args[0], make.const(divisor.bit_length() - 1, node.type))
         return fuse_multiply_add(node) if contract else node
 
-    return rewrite_body(_compensated(body), rule)
+    return rewrite_body(compensated(body), rule)
 
 
 def _term(stmt: Stmt) -> tuple[Any, Expr] | None:
@@ -45,7 +45,7 @@ def _term(stmt: Stmt) -> tuple[Any, Expr] | None:
     return None
 
 
-def _compensated(body: Body) -> Body:
+def compensated(body: Body) -> Body:
     """Carries the rounding error of each precise sum through its loops, and adds it at the end."""
     own = {stmt.variable for stmt in body if isinstance(stmt, Let)}
     result: list[Stmt] = []
@@ -56,7 +56,7 @@ def _compensated(body: Body) -> Body:
         (changed,) = (
             map_statements((stmt,), partial(_two_sum, errors=errors)) if errors else (stmt,)
         )
-        result.append(map_bodies(changed, _compensated))
+        result.append(map_bodies(changed, compensated))
         for total, error in errors.items():
             # Adding an error of 0.0 would spoil a total of -0.0.
             counts = make.all_of(

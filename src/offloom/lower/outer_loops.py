@@ -31,6 +31,7 @@ from offloom.ir.traverse import (
     substitute,
 )
 from offloom.ir.types import INDEX
+from offloom.lower.arithmetic import compensated
 from offloom.lower.vectors import defer_checks, with_fused_sums
 from offloom.plan.planner import Planner
 from offloom.transform.jam import jam, scratch_arrays
@@ -56,7 +57,9 @@ def _across_iterations(loop: Loop, planner: Planner, out_of_memory: int) -> Body
     (twin,) = clone((loop,))
     assert isinstance(twin, Loop)
     before, twin, after = defer_checks(twin)
-    body = map_statements((*before, *twin.body, *after), lambda s: [with_fused_sums(s, planner)])
+    body = map_statements(
+        (*before, *compensated(twin.body), *after), lambda s: [with_fused_sums(s, planner)]
+    )
     if after:
         body = map_statements(body, partial(_left_on_failure, after))
     for target, operator in loop.reductions:

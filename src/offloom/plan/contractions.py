@@ -13,7 +13,16 @@ from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.make import const
 from offloom.ir.nodes import Body, Call, Enqueue, Expr, Function, If, Loop, Repeat, Stmt, Use
-from offloom.ir.traverse import bodies, clone, contains, defined_in, map_statements, variables, walk
+from offloom.ir.traverse import (
+    bodies,
+    clone,
+    contains,
+    defined_in,
+    has_loop,
+    map_statements,
+    variables,
+    walk,
+)
 from offloom.plan.costs import own_cost
 from offloom.plan.device_loops import with_parallel_loops_outside, with_perfect_nests
 from offloom.plan.loops import with_fused_loops
@@ -44,6 +53,9 @@ def block_contractions(function: Function, planner: Planner) -> Function:
         results = [variable for variable in found.results if variable.mutable]
         bits = max((variable.type.bits for variable in results), default=64)
         vectors, lanes = planner.schedule.block_vectors, planner.cpu.vector_bytes * 8 // bits
+        if columns := make.integer_of(make.trips(*found.columns)):
+            vectors = min(vectors, -(-columns // lanes))
+            lanes = min(lanes, 1 << (columns - 1).bit_length())
         registers = 24 if planner.cpu.vector_bytes == 64 else 12
         is_light = sum(map(own_cost, found.depth.body)) <= _LIGHT_TERM * len(results)
         height = max(
@@ -119,10 +131,18 @@ def block_contractions(function: Function, planner: Planner) -> Function:
             ):
                 result += code
             else:
-                result.append(descend(stmt, facts, visit) if bodies(stmt) else stmt)
+                is_open = bodies(stmt) and not _falls_back_on_blas(stmt)
+                result.append(descend(stmt, facts, visit) if is_open else stmt)
         return tuple(result)
 
     return replace(function, body=visit(function.body))
+
+
+def _falls_back_on_blas(stmt: Stmt) -> bool:
+    """Then its own loops are for the products that are too small or thin to block."""
+    arms = bodies(stmt) if isinstance(stmt, If) else ()
+    products = [[s for s in arm if isinstance(s, Call) and s.label == "matmul"] for arm in arms]
+    return any(found and not has_loop(arm) for found, arm in zip(products, arms, strict=True))
 
 
 def _multiplies_out(loop: Loop) -> bool:

@@ -10,7 +10,9 @@ from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
+from offloom.ir import make
 from offloom.ir.nodes import (
+    ArrayVar,
     Block,
     Body,
     Check,
@@ -22,6 +24,7 @@ from offloom.ir.nodes import (
     Stmt,
     Store,
     Use,
+    Var,
     Variable,
 )
 from offloom.ir.traverse import (
@@ -31,10 +34,12 @@ from offloom.ir.traverse import (
     contains,
     defined_in,
     has_loop,
+    is_stable,
     map_bodies,
     map_statements,
     nodes_in,
     used_in,
+    variables,
     walk,
 )
 from offloom.plan.costs import STRIDED_ACCESS, access_cost, is_bounded_by_memory, walks_along
@@ -53,6 +58,7 @@ from offloom.transform.peel import peel
 from offloom.transform.promote import promote
 from offloom.transform.recurrences import forward_stores
 from offloom.transform.search import in_growing_blocks, is_search
+from offloom.transform.simplify import simplify
 from offloom.transform.unroll import constant_length, is_short, unroll
 from offloom.transform.versioning import version
 
@@ -62,6 +68,7 @@ _LARGEST_FUSED = 1500
 _LARGEST_VERSIONED = 600
 
 _MOST_COPIES = 8
+_LEAST_COLUMNS = 5
 _SHORTEST_SEARCH = 64
 _CANDIDATES = 4
 _FARTHEST_FUSED = 100
@@ -71,22 +78,44 @@ _FARTHEST_FUSED = 100
 def unroll_short_loops(function: Function, planner: Planner) -> Function:
     """Their vectors become scalars, and the loop around them becomes the one to vectorise."""
 
-    def change(stmt: Stmt) -> Iterable[Stmt]:
-        length = constant_length(stmt) if isinstance(stmt, Loop) and not stmt.unordered else None
-        if (
-            not isinstance(stmt, Loop)
-            or length is None
-            or length > _MOST_COPIES
-            or has_loop(stmt.body)
-        ):
-            return (stmt,)
-        return (
-            unroll(stmt, length)
-            if length * len(nodes_in(stmt.body)) <= _LARGEST_UNROLLED
-            else (stmt,)
-        )
+    facts = Facts.at_entry(function)
 
-    return replace(function, body=map_statements(function.body, change))
+    def change(loop: Loop) -> Iterable[Stmt]:
+        if loop.unordered:
+            return (loop,)
+        if is_stable(loop.start) and facts.interval(make.sub(loop.stop, loop.start)) == (1, 1):
+            return unroll(loop, 1)
+        length = constant_length(loop)
+        if length is None or length > _MOST_COPIES or has_loop(loop.body) or loop.index in columns:
+            return (loop,)
+        fits = length * len(nodes_in(loop.body)) <= _LARGEST_UNROLLED
+        return unroll(loop, length) if fits else (loop,)
+
+    columns = _columns_of_products(function.body)
+    return replace(function, body=map_loops(function.body, facts, change))
+
+
+def _columns_of_products(body: Body) -> set[Var]:
+    """The indices of loops that fill a vector with sums, deep in a nest that can be blocked.
+
+    Its other loops of that length stay with them.
+    """
+    found: set[Var] = set()
+    for write in accesses_in(body):
+        loops = [step for step in write.path if isinstance(step, Loop)]
+        length = constant_length(loops[-1]) if write.writes and len(loops) >= 3 else None
+        if length is None or length < _LEAST_COLUMNS or loops[-1].index in found:
+            continue
+        column, term, *rows = (loop.index for loop in reversed(loops))
+        used = [set(variables(*a.indices)) for a in accesses_in(loops[-1].body) if not a.writes]
+        if (
+            term not in variables(*write.indices)
+            and any({column, term} <= own and own.isdisjoint(rows[-1:]) for own in used)
+            and any(term in own and column not in own and own.intersection(rows) for own in used)
+        ):
+            nest = (stmt for stmt in walk(loops[:1]) if isinstance(stmt, Loop))
+            found.update(loop.index for loop in nest if constant_length(loop) == length)
+    return found
 
 
 def expose_reductions(function: Function, planner: Planner) -> Function:
@@ -160,9 +189,8 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         # A device runs such a loop with its inner loops outside.
         if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
-        feeds = (adjacent and planner.schedule.fusion) or not written_in(last.body).isdisjoint(
-            used_in(loop.body)
-        )
+        shared = written_in(last.body) | _matrices_read(last)
+        feeds = (adjacent and planner.schedule.fusion) or not shared.isdisjoint(used_in(loop.body))
         # One temporary should be freed before the next is made.
         if not feeds or (_only_empties(last, made) and allocations(between)):
             return None
@@ -195,6 +223,11 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
     return visit(body)
+
+
+def _matrices_read(loop: Loop) -> set[ArrayVar]:
+    rows = (a for a in accesses_in(loop.body) if a.path and loop.index in variables(*a.indices))
+    return {access.array for access in rows}
 
 
 def _without_reductions(stmt: Stmt) -> Stmt:
@@ -245,9 +278,16 @@ def order_loops(function: Function, planner: Planner) -> Function:
             "interchanged",
             f"runs inside the loop of line {inner.span.line}, to walk along memory",
         )
+        moved.append(loop)
         return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
 
-    return replace(function, body=map_loops(function.body, facts, change))
+    moved: list[Loop] = []
+    function = replace(function, body=map_loops(function.body, facts, change))
+    if not moved or planner.gpu:
+        return function
+    # The loops that are now outside may have the same bounds as their neighbours.
+    fused = fuse_loops(find_parallel_loops(function, planner), planner)
+    return simplify(contract_temporaries(fused, planner))
 
 
 def promote_elements(function: Function, planner: Planner) -> Function:

@@ -13,7 +13,20 @@ from offloom.analysis.parallelism import reads_only_ahead
 from offloom.analysis.reductions import keeps_an_order
 from offloom.ir import make
 from offloom.ir.make import const
-from offloom.ir.nodes import Block, Body, Expr, Function, If, Let, Loop, Repeat, Stmt, Store
+from offloom.ir.nodes import (
+    ArrayVar,
+    Block,
+    Body,
+    Expr,
+    Extent,
+    Function,
+    If,
+    Let,
+    Loop,
+    Repeat,
+    Stmt,
+    Store,
+)
 from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import (
     assigned_in,
@@ -32,6 +45,7 @@ from offloom.plan.threads import THREADS
 from offloom.transform.interchange import inner_loop
 from offloom.transform.interleave import merged_loops, side_by_side, staggered
 from offloom.transform.jam import differing
+from offloom.transform.spread import over_copies
 from offloom.transform.wavefront import Front, front_of, in_waves
 
 _LARGEST_ROW = 250
@@ -39,6 +53,7 @@ _LARGEST_ROW = 250
 _LIGHT_TERM = 8
 """In cycles. A heavier one gains nothing from sharing reads."""
 _ACCUMULATORS = 16
+_MOST_COPIES, _MOST_BINS = 8, 512
 _BAND = 32
 _LEAST_TILE = 256
 _WHOLE = const(2**40)
@@ -117,6 +132,27 @@ def interleave_rows(function: Function, planner: Planner) -> Function:
     return replace(function, body=tuple(visit(function.body)))
 
 
+def spread_histograms(function: Function, planner: Planner) -> Function:
+    def change(loop: Stmt) -> Iterable[Stmt]:
+        if not isinstance(loop, Loop) or loop.rare or has_loop(loop.body):
+            return (loop,)
+        size, rows = len(nodes_in(loop.body)), planner.schedule.rows_in_step
+        match loop.reductions:
+            case ((ArrayVar(type=type) as array, "add"),) if type.ndim == 1 and rows > 1:
+                copies = min(2 * rows, _LARGEST_ROW // size, _MOST_COPIES)
+                pays = make.all_of(
+                    make.at_most(Extent(array, 0), const(_MOST_BINS)),
+                    make.less(const(8 * copies * _MOST_BINS), make.sub(loop.stop, loop.start)),
+                )
+                if copies >= _MOST_COPIES // 2:
+                    message = f"takes turns with {copies} copies of '{array.name}', if it is small"
+                    planner.remark(loop.span, "reduction", message)
+                    return over_copies(loop, array, "add", copies, _MOST_BINS, pays)
+        return (loop,)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
 def _rows_in_step(loop: Loop, planner: Planner) -> int:
     rows = planner.schedule.rows_in_step
     inner = [s for s in walk(loop.body) if isinstance(s, Loop) and not s.rare]
@@ -126,7 +162,7 @@ def _rows_in_step(loop: Loop, planner: Planner) -> int:
         or loop.rare
         or any(has_loop(s.body) for s in inner)
         or contains(loop.body, Repeat | Block)
-        or len(nodes_in(loop.body)) > _LARGEST_ROW
+        or (size := len(nodes_in(loop.body))) > 4 * _LARGEST_ROW
         or keeps_an_order(loop.body, loop.reductions)
         or not set(inner) <= set(merged_loops(loop))
     ):
@@ -157,6 +193,8 @@ def _rows_in_step(loop: Loop, planner: Planner) -> int:
 
     if not any(map(gains, inner)):
         return 1
-    if all(s.vector and all(shared_streams(s)) for s in inner):
+    if size > _LARGEST_ROW:
+        rows //= 2
+    elif all(s.vector and all(shared_streams(s)) for s in inner):
         rows *= 2
     return min(rows, _ACCUMULATORS // max(max(len(s.reductions) for s in inner), 1))

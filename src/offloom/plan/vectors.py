@@ -10,7 +10,7 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reads_only_ahead, reduces_arrays
-from offloom.analysis.reductions import COMPANION, ORDERED
+from offloom.analysis.reductions import COMPANION, ORDERED, precise_sums
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
@@ -26,7 +26,7 @@ from offloom.ir.nodes import (
     Store,
 )
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
-from offloom.ir.traverse import has_loop, nodes, nodes_in, operands, variables, walk
+from offloom.ir.traverse import defined_in, has_loop, nodes, nodes_in, operands, variables, walk
 from offloom.ir.types import F32, WIDE
 from offloom.plan.costs import is_adjacent, walks_along
 from offloom.plan.planner import Planner
@@ -76,12 +76,13 @@ def _gains_from_jamming(loop: Loop) -> bool:
         or any(isinstance(s, Loop) and s.vector and has_loop(s.body) for s in inner)
     ):
         return False
-    parts = nodes_in(loop.body)
-    if len(parts) > _LARGEST_JAMMED or any(
-        isinstance(p, Op) and p.name == "accumulate" for p in parts
-    ):
-        return False
     innermost = [stmt for stmt in inner if not has_loop(stmt.body)]
+    precise = precise_sums(loop.body)
+    if len(nodes_in(loop.body)) > _LARGEST_JAMMED or not precise <= defined_in(loop.body):
+        return False
+    # In each lane a precise sum takes several operations, which only beats a strided one.
+    if precise and any(isinstance(s, Repeat) or walks_along(s.body, s.index) for s in innermost):
+        return False
     if all(
         isinstance(s, Loop) and s.vector and not s.reductions and walks_along(s.body, s.index)
         for s in innermost

@@ -35,6 +35,7 @@ def host_cpu() -> Cpu:
         vector_functions=_vector_functions(vector_bytes),
         compiler=toolchain.family,
         threaded=support is None or support.threaded,
+        has_streaming_stores=platform.machine() == "x86_64",
         **_caches(),
     )
 

@@ -11,6 +11,7 @@ class Cpu(NamedTuple):
     compiler: str
     """Either "gcc" or "clang"."""
     threaded: bool
+    has_streaming_stores: bool = False
     core_cache_bytes: int = 2**19
     """The largest cache that a core has to itself."""
     shared_cache_bytes: int = 2**24

@@ -79,17 +79,45 @@ static void await_others(Launch *launch, ol_index others) {
     }
 }
 
-static void run_on_team(Launch *launch) {
+/* While another program or library holds a core, every launch waits for a thread that is not
+   running. After such a wait, the calling thread does brief tasks alone for a while. */
+enum { BRIEF = 500000, LONG_WAIT = 500000, LONGEST_PAUSE = 40000000 }; /* in nanoseconds */
+enum { PATIENCE = 8, TASKS = 64 };
+static ol_task *brief_tasks[TASKS];
+static ol_index alone_until;
+
+/* Gives the time that the calling thread worked. */
+static ol_index run_on_team(Launch *launch) {
+    ol_index own = 0;
     /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
 #pragma omp parallel num_threads(launch->parent->visible.threads)
     {
         int thread = omp_get_thread_num(), team = omp_get_num_threads();
+        ol_index start = thread == 0 ? nanoseconds() : 0;
         run_parts(launch, thread, team);
-        if (thread == 0)
+        if (thread == 0) {
+            own = nanoseconds() - start;
             await_others(launch, (launch->parts < team ? launch->parts : team) - 1);
-        else if (thread < launch->parts)
+        } else if (thread < launch->parts)
             __atomic_fetch_add(&launch->finished_threads, 1, __ATOMIC_RELEASE);
     }
+    return own;
+}
+
+static void run_where_best(Launch *launch) {
+    ol_task **known = &brief_tasks[(size_t)launch->task / 16 % TASKS];
+    ol_index start = nanoseconds(), work;
+    if (start < LOAD(alone_until) && LOAD(*known) == launch->task) {
+        run_parts(launch, 0, 1);
+        work = nanoseconds() - start;
+    } else {
+        work = run_on_team(launch) * launch->parent->visible.threads;
+        ol_index end = nanoseconds(), lost = end - start - work;
+        ol_index pause = lost < LONGEST_PAUSE / PATIENCE ? lost * PATIENCE : LONGEST_PAUSE;
+        if (work < BRIEF && lost > LONG_WAIT)
+            __atomic_store_n(&alone_until, end + pause, __ATOMIC_RELAXED);
+    }
+    __atomic_store_n(known, work < BRIEF ? launch->task : 0, __ATOMIC_RELAXED);
 }
 #endif
 
@@ -100,7 +128,7 @@ static int serve_launch(ol_context *visible, ol_task *task, const void *captured
         yield_to_python(context->call);
 #ifdef _OPENMP
     if (visible->threads > 1 && parts > 1)
-        run_on_team(&launch);
+        run_where_best(&launch);
     else
 #endif
         run_parts(&launch, 0, 1);

@@ -9,22 +9,90 @@ enum {
     HUGE_PAGE_BYTES = 4 << 20,  /* as in NumPy */
     LAZY_ZERO_BYTES = 32 << 20, /* from here fresh pages, zeroed on first use, beat memset */
     PAGE = 4096,
+    HUGE_PAGE = 2 << 20,
+    SHELVES = 16,
+    SHELVED_BYTES = 32 << 20,
 };
+
+/* Freed buffers of middle size, kept for any later call, since small pages are slow to get. */
+static Buffer *shelves[SHELVES];
+static ol_index shelved_bytes;
+static unsigned turn;
+
+static int suits(const Buffer *buffer, ol_index bytes) {
+    return bytes <= buffer->room && buffer->room / 2 < bytes;
+}
+
+static Buffer *reuse(Buffer *buffer, ol_index bytes, int zeroed) {
+    *buffer = (Buffer){.data = buffer->data, .block = buffer->block, .bytes = bytes,
+                       .room = buffer->room};
+    if (zeroed)
+        __builtin_memset(buffer->data, 0, bytes);
+    return buffer;
+}
+
+/* Puts a buffer, or null, on a shelf. Gives what lay there. */
+static Buffer *exchange(unsigned shelf, Buffer *buffer) {
+    ol_index added = buffer ? buffer->room : 0;
+    buffer = __atomic_exchange_n(&shelves[shelf % SHELVES], buffer, __ATOMIC_ACQ_REL);
+    __atomic_fetch_add(&shelved_bytes, added - (buffer ? buffer->room : 0), __ATOMIC_RELAXED);
+    return buffer;
+}
+
+static void free_buffer(Buffer *buffer) {
+    if (buffer->room >= SPARE_BYTES && buffer->room < HUGE_PAGE_BYTES) {
+        unsigned shelf = __atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED), last = shelf + SHELVES;
+        int has_room = LOAD(shelved_bytes) + buffer->room <= SHELVED_BYTES;
+        while (shelf != last && !LOAD(shelves[shelf % SHELVES]) != has_room)
+            shelf++;
+        buffer = exchange(shelf, buffer);
+        for (Buffer *old; LOAD(shelved_bytes) > SHELVED_BYTES && ++shelf != last + SHELVES;)
+            if ((old = exchange(shelf, 0)))
+                free(old->block);
+    }
+    if (buffer)
+        free(buffer->block);
+}
+
+static Buffer *take_shelved(ol_index bytes, int zeroed) {
+    for (unsigned shelf = 0; shelf < SHELVES; shelf++) {
+        Buffer *buffer = LOAD(shelves[shelf]) ? exchange(shelf, 0) : 0;
+        if (buffer && suits(buffer, bytes))
+            return reuse(buffer, bytes, zeroed);
+        if (buffer && (buffer = exchange(shelf, buffer)))
+            free(buffer->block);
+    }
+    return 0;
+}
 
 static Buffer *new_buffer(ol_index bytes, int zeroed) {
     if (bytes < 0)
         return 0;
-    size_t size = (size_t)bytes + sizeof(Buffer) + ALIGNMENT;
-    char *block = zeroed ? calloc(size, 1) : malloc(size);
+    int is_huge = bytes >= HUGE_PAGE_BYTES;
+    Buffer *buffer = bytes >= SPARE_BYTES && !is_huge ? take_shelved(bytes, zeroed) : 0;
+    if (buffer)
+        return buffer;
+    size_t size = (size_t)bytes + sizeof(Buffer) + ALIGNMENT, spare = 0;
+    /* Large arrays start at different offsets, or they would compete for the same cache sets. */
+    size_t offset = is_huge ? __atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % 8 * (PAGE + 512) : 0;
+    if (is_huge) {
+        size += offset;
+        size += -size % HUGE_PAGE < size / 8 ? -size % HUGE_PAGE : 0;
+        spare = HUGE_PAGE;
+    }
+    char *block = zeroed ? calloc(size + spare, 1) : malloc(size + spare), *start = block;
     if (!block)
         return 0;
+    if (is_huge) {
+        start += -(size_t)block % HUGE_PAGE;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE_BYTES)
-        madvise(block - (size_t)block % PAGE, size + (size_t)block % PAGE, MADV_HUGEPAGE);
+        madvise(start, size, MADV_HUGEPAGE);
 #endif
-    char *data = block + sizeof(Buffer) + -(size_t)(block + sizeof(Buffer)) % ALIGNMENT;
-    Buffer *buffer = (Buffer *)data - 1;
-    *buffer = (Buffer){.data = data, .block = block, .bytes = bytes};
+    }
+    char *data = start + offset + sizeof(Buffer);
+    data += -(size_t)data % ALIGNMENT;
+    buffer = (Buffer *)data - 1;
+    *buffer = (Buffer){.data = data, .block = block, .bytes = bytes, .room = bytes};
     return buffer;
 }
 
@@ -48,7 +116,7 @@ static void free_spares(Context *context) {
     while (context->spare) {
         Buffer *buffer = context->spare;
         context->spare = buffer->next;
-        free(buffer->block);
+        free_buffer(buffer);
     }
 }
 
@@ -57,12 +125,10 @@ static Buffer *take_spare(Context *context, ol_index bytes, int zeroed) {
     if (!zeroed || bytes < LAZY_ZERO_BYTES)
         for (Buffer **link = &context->spare; *link; link = &(*link)->next) {
             Buffer *buffer = *link;
-            if (buffer->bytes != bytes)
+            if (!suits(buffer, bytes))
                 continue;
             *link = buffer->next;
-            if (zeroed)
-                __builtin_memset(buffer->data, 0, bytes);
-            return buffer;
+            return reuse(buffer, bytes, zeroed);
         }
     free_spares(context);
     return 0;
@@ -128,7 +194,7 @@ static void *handler_allocate_zeroed(void *state, size_t count, size_t size) {
 
 static void handler_free(void *state, void *data, size_t bytes) {
     if (data)
-        free(((Buffer *)data - 1)->block);
+        free_buffer((Buffer *)data - 1);
 }
 
 static void *handler_reallocate(void *state, void *data, size_t bytes) {

@@ -7,7 +7,7 @@ typedef struct Buffer {
     Context *context; /* null for an argument */
     Array *owner;     /* the array that keeps `data` alive, once Python knows of it */
     void *block;      /* what to free */
-    ol_index bytes;
+    ol_index bytes, room;
     int references;
     int given; /* the block, with this header, now belongs to `owner` */
     struct Buffer *next, **link;

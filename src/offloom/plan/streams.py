@@ -1,0 +1,83 @@
+"""Choose the stores that bypass the caches, which saves reading what they overwrite.
+
+They are those that fill an argument. New memory gains nothing: the system has just cleared it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Families
+from offloom.ir.nodes import ArrayVar, Expr, Function, Launch, Loop, Op, Stmt, Store, Var
+from offloom.ir.traverse import (
+    assigned_in,
+    contains,
+    defined_in,
+    is_stable,
+    map_statements,
+    variables,
+    walk,
+)
+from offloom.plan.costs import SHORT_LOOP, own_cost
+from offloom.plan.planner import Planner
+from offloom.transform.unroll import is_short
+
+_LIGHT_BODY = 30
+"""In cycles. A heavier one does not wait for memory."""
+
+
+def choose_streaming_stores(function: Function, planner: Planner) -> Function:
+    if not (planner.schedule.streaming_stores and planner.cpu.has_streaming_stores) or planner.gpu:
+        return function
+    families = Families(function)
+
+    def in_statement(whole: Stmt) -> Iterable[Stmt]:
+        read = {families.of(a.array) for a in accesses_in((whole,)) if not a.writes}
+        outputs = {p for p in function.parameters if families.of(p) not in read}
+
+        def change(loop: Stmt) -> Iterable[Stmt]:
+            if not (isinstance(loop, Loop) and loop.vector and loop.parallel):
+                return (loop,)
+            stores = Counter(families.of(s.array) for s in walk(loop.body) if isinstance(s, Store))
+            chosen: list[ArrayVar] = [
+                stmt.array
+                for stmt in loop.body
+                if isinstance(stmt, Store)
+                and stmt.array in outputs
+                and stores[families.of(stmt.array)] == 1
+                and _fills_a_run(stmt, loop)
+            ]
+            is_light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY
+            pays = is_light and not is_short(loop, SHORT_LOOP)
+            return (replace(loop, streams=tuple(chosen)) if pays else loop,)
+
+        return map_statements((whole,), change) if contains([whole], Launch) else (whole,)
+
+    return replace(function, body=tuple(s for whole in function.body for s in in_statement(whole)))
+
+
+def _fills_a_run(store: Store, loop: Loop) -> bool:
+    if not store.indices or store.array.type.strides[-1] != 1:
+        return False
+    *others, last = store.indices
+    inner = defined_in(loop.body) | assigned_in(loop.body)
+    return (
+        all(map(is_stable, store.indices))
+        and inner.isdisjoint(variables(*store.indices))
+        and loop.index not in variables(*others)
+        and _counts_with(last, loop.index)
+    )
+
+
+def _counts_with(subscript: Expr, index: Var) -> bool:
+    match subscript:
+        case Op("add", (moving, fixed)) | Op("sub", (moving, fixed)) if index not in variables(
+            fixed
+        ):
+            return _counts_with(moving, index)
+        case Op("add", (fixed, moving)) if index not in variables(fixed):
+            return _counts_with(moving, index)
+    return subscript is index
