@@ -26,7 +26,7 @@ def test_a_swapped_pair_does_not_alias():
             shift(a, b)
             a, b = b, a
 
-    time, space = compiled(sweep, numbers(20), numbers(20), 3).loops
+    time, space = compiled(sweep, numbers(20), numbers(20), 3).after("find_parallel_loops").loops
     assert space.parallel and not time.parallel
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import offloom as ol
+from tests import targets
 from tests.comparison import assert_names_line
 from tests.harness.structure import numbers
 
@@ -375,3 +376,24 @@ def test_numbers_stay_on_the_device_between_kernels(agrees):
         return x, size
 
     agrees(power_iteration, numbers(20, 20), numbers(20), 4, general_type=True)
+
+
+def test_the_colours_of_a_red_black_sweep_are_one_launch_each(agrees):
+    def sweep(u):
+        for colour in range(2):
+            for i in range(1, len(u) - 1):
+                for j in range(1 + (i + colour) % 2, len(u) - 1, 2):
+                    u[i, j] = u[i - 1, j] + u[i + 1, j] - u[i, j - 1] - u[i, j + 1]
+
+    assert launches(agrees, sweep, numbers(21, 21)) == 2
+
+
+def test_a_device_without_float64_says_so_and_still_runs_float32(accelerator):
+    def halve(a):
+        return a / 2
+
+    function = ol.jit(device=accelerator)(halve)
+    with targets.compiling(has_float64=False):
+        with pytest.raises(ol.DeviceError, match=r"(?s)no float64.*a / 2.*Use float32"):
+            function(np.ones(9))
+        assert function(np.ones(9, np.float32)).tolist() == [0.5] * 9

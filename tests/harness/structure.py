@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import offloom as ol
 from offloom.ir.nodes import Alloc, Check, Let, Load, Loop, Op
 from offloom.ir.traverse import has_loop, nodes_in, walk
 from tests.comparison import assert_same_run, run
@@ -72,6 +73,12 @@ class Compiled(Code):
         if not (isinstance(expected.error, raises) if raises else expected.error is None):
             raise AssertionError(f"undecorated, its error is {expected.error!r}")
         assert_same_run(run(self._interpreted.at("lowered"), arguments), expected)
+
+
+def remarks(function, *arguments, kind="tiled"):
+    """The messages of one kind, as one text."""
+    found = ol.jit(function).explain(*arguments, device="cpu").to_dict()["remarks"]
+    return "\n".join(remark["message"] for remark in found if remark["kind"] == kind)
 
 
 def compiled(function, *arguments, **options):

@@ -4,6 +4,7 @@ import numpy as np
 
 import offloom as ol
 from offloom.ir.nodes import Launch
+from offloom.support.schedule import Schedule
 from tests.harness import compiled, numbers
 
 
@@ -26,7 +27,8 @@ def test_a_time_loop_stays_outside_the_threads():
             for i in range(len(a)):
                 a[i] += b[i]
 
-    (launch,) = launches(code := compiled(steps, numbers(20), numbers(20), 3))
+    untiled = Schedule(time_tile=0)
+    (launch,) = launches(code := compiled(steps, numbers(20), numbers(20), 3, schedule=untiled))
     assert launch.span == code.loops[1].span
 
 

@@ -8,7 +8,8 @@ from tests.random_programs.model import N, Result
 
 
 def kernel(w):
-    return w.attempt({time_loop: 4, pipeline: 3, contraction: 3, elimination: 1, compaction: 1})
+    forms = {time_loop: 4, pipeline: 3, contraction: 3, elimination: 1, compaction: 1}
+    return w.attempt(forms | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7})
 
 
 def _type(w):
@@ -157,6 +158,89 @@ def elimination(w):
             with w.block(f"for {j} in range({k} + {w.pick([0, 1, 1, 1, 2])}, {size}):"):
                 w.emit(f"{a}[{i}, {j}] = min({factor}, {a}[{k}, {j}]) - {a}[{i}, {j}]")
     return True
+
+
+def front(w):
+    """Both loops carry dependences, through a table or through one row that is used again."""
+    type_, (rows,), (columns,) = _type(w), _extents(w, 2)[1:], _extents(w, 1)
+    table, line = _grid(w, type_, [rows, columns]), _grid(w, type_, [columns])
+    i, j, kept, total = map(w.fresh, "ijxy")
+    rolls, has_edges = w.chance(0.3), w.chance(0.4)
+
+    def at(column, row=i):
+        return f"{line}[{column}]" if rolls else f"{table}[{row}, {column}]"
+
+    def near():
+        column = f"{j} + {w.random.randint(-2, 2)}"
+        column = w.pick([f"{columns} - 1 - {j}", "3", i]) if w.chance(0.04) else column
+        return at(column, f"{i} + {w.random.randint(-1, 1)}")
+
+    w.emit(f"{total} = np.int64(0)")
+    with w.block(f"for {i} in range(1, {rows} - 1):"):
+        if has_edges:
+            w.emit(f"{kept} = {at(w.pick([0, 1, 1, 4, -1]))}")
+            w.emit(f"{at(w.pick([0, 1, 1, 2, -3]))} = {kept} + {kept}")
+        ranges = [f"2, {columns} - 2"] * 4 + [f"{columns} - 3, 1, -1", f"2 + {i}, {columns} - 2"]
+        with w.block(f"for {j} in range({w.pick(ranges)}):"):
+            terms = [at(f"{j} - 1"), at(f"{j} + 1", f"{i} - 1"), near(), *[kept] * has_edges]
+            w.emit(f"{at(j)} = {_blend(w, terms)}")
+            if has_edges and w.chance(0.5):
+                w.emit(f"{kept} = {near()}")
+            if w.chance(0.3):
+                w.emit(f"{total} += {at(j)} > 4")
+        if has_edges and w.chance(0.5):
+            w.emit(f"{at(f'{columns} - {w.pick([1, 2, 3])}')} = {at(w.pick([0, f'{columns} - 3']))}")
+    w.results.append(Result(total))
+    return True
+
+
+def passes(w):
+    """Several passes over one matrix, whose rows can share their inner loops."""
+    type_, (rows, columns) = w.pick(["int64", "int32"]), _extents(w, 2)
+    a, x, y = (_grid(w, type_, shape) for shape in ([rows, columns], [columns], [rows]))
+    i, j = map(w.fresh, "ij")
+    nest = f"for {i} in range({rows}):\n    for {j} in range(1, {columns}):\n        "
+    forms = [
+        f"{y} += {a} @ {x}",
+        f"{x} -= {y} @ {a}",
+        f"{x}[:] = ({a} @ {x}) @ {a}",
+        f"{a} += np.outer({y}, {x})",
+        f"{nest}{x}[{w.pick([j, j, f'{j} // 2', f'({i} + {j}) % 5'])}] += {a}[{i}, {j}] * {y}[{i}]",
+        f"{nest}{y}[{i}] += {x}[{j}] > {i}",
+    ]
+    for form in w.random.choices(forms, k=w.pick([1, 2, 3])):
+        for line in form.splitlines():
+            w.emit(line)
+    return True
+
+
+def search(w):
+    type_, (length,) = _type(w), _extents(w, 1)
+    a, (i, found, last) = _grid(w, type_, [length]), map(w.fresh, "iyy")
+    w.emit(f"{a}[{w.pick(['0', '-1', f'{length} // 2', f'n % {length}'])}] = {w.pick([20, 20, 1])}")
+    w.emit(f"{found} = {last} = -1")
+    with w.block(f"for {i} in range({w.pick(['', '1, '])}{length}):"):
+        lines = [f"{last} = {w.pick([i, i, f'{last} + 1'])}"] * w.chance(0.5)
+        for test in w.random.sample([f"{a}[{i}] > 15", f"{a}[{i}] > {a}[{i} - 1] + 12"], w.pick([1, 2])):
+            lines.append(f"if {test}:\n    {found} = {i}\n    break")
+        for line in "\n".join(w.random.sample(lines, len(lines))).splitlines():
+            w.emit(line)
+    w.results += [Result(found), Result(last)]
+    return True
+
+
+def histogram(w):
+    (length,), i = _extents(w, 1), w.fresh("i")
+    keys, bins = _grid(w, "uint8", [length]), _grid(w, "int64", [w.pick(["13", "13", "600"])])
+    with w.block(f"for {i} in range({length}):"):
+        w.emit(f"{bins}[{keys}[{i}]] {w.pick('++-')}= {w.pick([1, i, f'{bins}[0] % 2'])}")
+    return True
+
+
+def transposition(w):
+    type_, (rows, columns) = _type(w), _extents(w, 2)
+    a, b = _grid(w, type_, [rows, columns]), _grid(w, type_, [columns, rows])
+    return w.emit(w.pick([f"{a} -= {b}.T", f"{a}[1:] = {b}.T[:-1] + {a}[:-1]"]))
 
 
 def compaction(w):

@@ -23,7 +23,7 @@ DEVICES = ("opencl", targets.DOUBLE, "cuda")
 """More engines."""
 
 
-_NARROW = Schedule(jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16)
+_NARROW = Schedule(jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16, rows_in_step=3)
 _SMALL_BLOCKS = {
     "plan.threads._PARTS_PER_THREAD": 1,
     "plan.contractions._LEAST_DEPTH": 1,
@@ -31,6 +31,11 @@ _SMALL_BLOCKS = {
     "plan.contractions._STEPS_PUT_OFF": 2,
     "plan.contractions._BAND": 12,
     "plan.locality._BLOCK": 3,
+    "plan.loops._SHORTEST_SEARCH": 4,
+    "plan.overlap._BAND": 5,
+    "plan.overlap._LEAST_TILE": 2,
+    "plan.overlap._LEAST_SPREAD": 3,
+    "emit.streams._PIECE_BYTES": 72,
     "transform.blocks._RUN": 2,
     "transform.defer._LEAST_SIDE": 2,
     "transform.line_buffers._LEAST_SPANS": 1,
@@ -43,7 +48,8 @@ _LOW_THRESHOLDS = {
     "grids._LEAST_REUSE": 1,
     "grids._DEPTH": 2,
     "sides._ROUND_TRIP": 0,
-    "sides._MANY_STEPS": 3,
+    "sides._MANY_LAUNCHES": 3,
+    "device_loops._FIRST_BLOCK": 3,
 }
 
 
@@ -137,7 +143,7 @@ def _threads_always(wanted):
     """Makes small inputs take the paths of large ones: threads, whole vectors, fixed rows."""
     patches = contextlib.ExitStack()
     if wanted:
-        narrow = host_cpu()._replace(vector_bytes=16)
+        narrow = host_cpu()._replace(vector_bytes=16, shared_cache_bytes=0)
         patches.enter_context(mock.patch("offloom.plan.costs.THREAD_WORK", 0))
         for name, value in _SMALL_BLOCKS.items():
             patches.enter_context(mock.patch(f"offloom.{name}", value))

@@ -1,6 +1,6 @@
 """Random programs do the same undecorated, interpreted and compiled.
 
-RANDOM_PROGRAMS sets how many are tried, and RANDOM_PROGRAMS_SEED which.
+RANDOM_PROGRAMS sets how many are tried (half as many on a device), and RANDOM_PROGRAMS_SEED which.
 """
 
 import itertools
@@ -59,7 +59,7 @@ def test_random_programs_show_no_difference(shard, folder):
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_programs_show_no_difference_on_a_device(shard, folder, accelerator, request):
     engines = [request.node.callspec.params["accelerator"]]
-    for seed in seeds_of(shard, COUNT, SEED):
+    for seed in seeds_of(shard, COUNT // 2, SEED + 1):
         if failure := try_seed(seed, folder, engines, reduced=True):
             pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from offloom.analysis.aliasing import Aliases
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.analysis.reductions import ORDERED, extreme_with_companions, reduction_operators
 from offloom.ir.nodes import ArrayVar, Assign, Call, Enqueue, Loop, Reduction, Use, Var, Variable
-from offloom.ir.traverse import assigned_in, defined_in, early_exit, variables, walk
+from offloom.ir.traverse import allocations, assigned_in, defined_in, early_exit, variables, walk
 from offloom.support.remarks import Refusal, quoted
 
 _MOST_ACCESSES = 64
@@ -90,6 +91,17 @@ def reads_only_ahead(loop: Loop, facts: Facts, aliases: Aliases) -> bool:
                 if other.writes or place > at or distance is None or distance < 0:
                     return False
     return True
+
+
+def is_repeatable(loop: Loop, aliases: Aliases) -> bool:
+    """Whether running an iteration again changes nothing."""
+    read = {access.array for access in accesses_in(loop.body) if not access.writes}
+    written = written_in(loop.body) - allocations(loop.body).keys()
+    return (
+        loop.parallel
+        and not loop.reductions
+        and not any(aliases.may_touch(a, b) for a in read for b in written)
+    )
 
 
 def reduces_arrays(loop: Loop) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from offloom.analysis.accesses import contents_used
+from offloom.analysis.signs import Signs
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
@@ -151,25 +152,10 @@ def keeps_an_order(body: Body, reductions: Sequence[Reduction]) -> bool:
 
 def has_no_negative_zero(body: Body, extreme: Variable) -> bool:
     """Among the candidates for an ordered extreme."""
-    sizes = {s.variable for s in walk(body) if isinstance(s, Let) and _is_size(s.value)}
-    updates = (
-        update[2] for s in walk(body) if (update := updated_place(s)) and update[0] is extreme
-    )
-    return all(
-        value.args[1] in sizes or _is_size(value.args[1])
-        for value in updates
-        if isinstance(value, Op)
-    )
-
-
-def _is_size(value: object) -> bool:
-    if not isinstance(value, Op):
-        return False
-    if value.name in ("cast", "sqrt", "add"):
-        return all(map(_is_size, value.args))
-    return value.name in ("abs", "hypot", "exp") or (
-        value.name == "mul" and value.args[0] == value.args[1]
-    )
+    lets = (s for s in walk(body) if isinstance(s, Let) and not s.variable.mutable)
+    signs = Signs({let.variable: let.value for let in lets if isinstance(let.value, Op)})
+    updates = (found[2] for s in walk(body) if (found := updated_place(s)) and found[0] is extreme)
+    return all(signs.is_never_negative(v.args[1]) for v in updates if isinstance(v, Op))
 
 
 def wins(operator: str, earlier: Expr, later: Expr) -> Expr:

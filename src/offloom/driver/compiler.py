@@ -24,12 +24,12 @@ from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
-from offloom.plan import device_loops, locality, loops, overlap
+from offloom.plan import device_loops, locality, loops, order, overlap
 from offloom.plan.contractions import block_contractions
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
-from offloom.plan.streams import choose_streaming_stores
+from offloom.plan.stores import choose_streaming_stores, overlap_vectors
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
 from offloom.support.boundary import Manifest, Options, Speculation
@@ -76,13 +76,14 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     lower_kernels,
 )
 _FOR_THE_HOST: tuple[Pass, ...] = (
-    loops.order_loops,
+    order.order_loops,
     loops.promote_elements,
     loops.find_parallel_loops,
     block_contractions,
     locality.tile_time_loops,
     locality.buffer_lines,
     locality.tile_transpositions,
+    order.pack_columns,
     overlap.form_wavefronts,
     loops.speed_up_searches,
     loops.flatten_nests,
@@ -98,6 +99,7 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     lower_arithmetic,
     place_scratch_arrays,
     insert_releases,
+    overlap_vectors,
     choose_streaming_stores,
 )
 PASSES = _FOR_ALL + _FOR_THE_HOST

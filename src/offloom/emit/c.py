@@ -15,7 +15,7 @@ from offloom.emit.dialect import C
 from offloom.emit.kernels import Module
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.emit.segments import Segment, segments
-from offloom.emit.streams import FENCE, in_pieces
+from offloom.emit.stores import FENCE, in_pieces, in_whole_vectors
 from offloom.ir import make
 from offloom.ir.nodes import (
     LARGEST_MODEST,
@@ -28,6 +28,7 @@ from offloom.ir.nodes import (
     Expr,
     Fail,
     Function,
+    If,
     Launch,
     Loop,
     Op,
@@ -42,12 +43,13 @@ from offloom.ir.nodes import (
     View,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
-from offloom.ir.traverse import walk
+from offloom.ir.traverse import contains, nodes_in, walk
 from offloom.ir.types import F32, U64
-from offloom.support.boundary import LARGEST_EXTENT
+from offloom.support.boundary import BRANCHES_IN_LANES, LARGEST_EXTENT
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
 
+_BRANCHING = {"select", "pow", *ROUNDED_FUNCTIONS}
 _SERVICES = "context->services->"
 _FUEL = "    ol_index fuel = context->fuel;"
 _MODES = {"read": "OL_READ", "update": "OL_READ | OL_WRITE", "overwrite": "OL_WRITE"}
@@ -215,6 +217,8 @@ class _HostPrinter(Printer):
             unit.has_streamed = True
             with in_pieces(loop, self, self.cpu) as piece:
                 self.loop(piece)
+        elif loop.repeatable:
+            in_whole_vectors(loop, self, self.cpu)
         else:
             self.plain_loop(loop)
         unit.loops -= 1
@@ -223,6 +227,11 @@ class _HostPrinter(Printer):
             unit.has_streamed = False
 
     def plain_loop(self, loop: Loop) -> None:
+        if loop.vector and (
+            contains(loop.body, If)
+            or any(isinstance(n, Op) and n.name in _BRANCHING for n in nodes_in(loop.body))
+        ):
+            self.define("branches", BRANCHES_IN_LANES)
         clauses = (
             f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0].name})"
             for target, operator in loop.reductions

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from offloom.analysis.accesses import accesses_in
@@ -22,6 +22,9 @@ from offloom.transform.nests import with_definitions_sunk
 from offloom.transform.search import in_growing_blocks
 from offloom.transform.updates import with_plain_updates
 
+_FIRST_BLOCK = 2**18
+"""Of a search. A device tests so many in about the time that the answer takes to come back."""
+
 
 def _is_map(stmt: Stmt) -> bool:
     return isinstance(stmt, Loop) and stmt.parallel and not stmt.reductions
@@ -36,8 +39,13 @@ def bring_parallel_loops_out(function: Function, planner: Planner) -> Function:
 
 
 def with_parallel_loops_outside(
-    body: Body, facts: Facts, aliases: Aliases, planner: Planner
+    body: Body,
+    facts: Facts,
+    aliases: Aliases,
+    planner: Planner,
+    wanted: Callable[[Loop], bool] = lambda loop: True,
 ) -> Body:
+    """The ordered loops that are `wanted` sink as far as they can."""
     exact = planner.options.exact
 
     def change(loop: Loop) -> Iterable[Stmt]:
@@ -56,7 +64,7 @@ def with_parallel_loops_outside(
         swapped = replace(swapped, parallel=True)
         return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
 
-    return map_loops(body, facts, change)
+    return map_loops(body, facts, lambda loop: change(loop) if wanted(loop) else (loop,))
 
 
 def perfect_nests(function: Function, planner: Planner) -> Function:
@@ -90,7 +98,7 @@ def search_in_kernels(function: Function, planner: Planner) -> Function:
             elif is_plain_search(stmt) and any(
                 families.of(access.array) in there for access in accesses_in(stmt.body)
             ):
-                result += in_growing_blocks(stmt, one_by_one=0, first_block=2**18)
+                result += in_growing_blocks(stmt, one_by_one=0, first_block=_FIRST_BLOCK)
             else:
                 result.append(stmt if stmt.parallel else map_bodies(stmt, visit))
         return tuple(result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases, written_in
@@ -33,6 +34,7 @@ from offloom.ir.traverse import (
     bodies,
     contains,
     defined_in,
+    early_exit,
     has_loop,
     is_stable,
     map_bodies,
@@ -42,7 +44,7 @@ from offloom.ir.traverse import (
     variables,
     walk,
 )
-from offloom.plan.costs import STRIDED_ACCESS, access_cost, is_bounded_by_memory, walks_along
+from offloom.plan.costs import is_bounded_by_memory, walks_along
 from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Refusal
@@ -51,14 +53,12 @@ from offloom.transform.costly_operations import hoist_costly_operations
 from offloom.transform.flatten import flatten
 from offloom.transform.fuse import fuse, out_of_the_way
 from offloom.transform.integer_sums import defer_sum_checks
-from offloom.transform.interchange import inner_loop, interchange
 from offloom.transform.invariants import hoist_invariant_checks, hoist_invariant_loads, unless_empty
 from offloom.transform.last_values import sink_last_values
 from offloom.transform.peel import peel
-from offloom.transform.promote import promote
+from offloom.transform.promote import hold_within_iteration, promote
 from offloom.transform.recurrences import forward_stores
 from offloom.transform.search import in_growing_blocks, is_search
-from offloom.transform.simplify import simplify
 from offloom.transform.unroll import constant_length, is_short, unroll
 from offloom.transform.versioning import version
 
@@ -254,50 +254,41 @@ def contract_temporaries(function: Function, planner: Planner) -> Function:
     )
 
 
-def order_loops(function: Function, planner: Planner) -> Function:
-    """Sinks the loop that walks along memory to the inside of its nest."""
-    facts, aliases = Facts.at_entry(function), Aliases(function)
-
-    def change(loop: Loop) -> Iterable[Stmt]:
-        inner = inner_loop(loop)
-        if inner is None or is_short(loop, _MOST_COPIES):
-            return (loop,)
-        innermost = inner
-        while deeper := inner_loop(innermost):
-            innermost = deeper
-        own = access_cost(innermost.body, loop.index)
-        if has_loop(innermost.body) or not own:
-            return (loop,)
-        if own + STRIDED_ACCESS // 2 > access_cost(innermost.body, innermost.index):
-            return (loop,)
-        swapped = interchange(loop, facts, aliases, planner.options.exact)
-        if isinstance(swapped, Refusal):
-            return (loop,)
-        planner.remark(
-            loop.span,
-            "interchanged",
-            f"runs inside the loop of line {inner.span.line}, to walk along memory",
-        )
-        moved.append(loop)
-        return (descend(swapped, facts, lambda body: map_loops(body, facts, change)),)
-
-    moved: list[Loop] = []
-    function = replace(function, body=map_loops(function.body, facts, change))
-    if not moved or planner.gpu:
-        return function
-    # The loops that are now outside may have the same bounds as their neighbours.
-    fused = fuse_loops(find_parallel_loops(function, planner), planner)
-    return simplify(contract_temporaries(fused, planner))
-
-
 def promote_elements(function: Function, planner: Planner) -> Function:
     facts, aliases = Facts.at_entry(function), Aliases(function)
 
-    def change(loop: Loop) -> Iterable[Stmt]:
-        is_done = has_loop(loop.body) or (loop.parallel and not loop.reductions) or loop.unordered
-        return (loop,) if is_done else promote(loop, facts, aliases)
+    def is_innermost(stmt: Stmt) -> bool:
+        loops = [inner for inner in walk([stmt]) if isinstance(inner, Loop | Repeat)]
+        return len(loops) == 1 and not (isinstance(loops[0], Loop) and _is_free(loops[0]))
 
-    return replace(function, body=map_loops(function.body, facts, change))
+    def visit(body: Body, around: tuple[Loop, ...]) -> Body:
+        result: list[Stmt] = []
+        for stmt in in_order(body, facts):
+            is_exit = (
+                isinstance(stmt, Block)
+                and isinstance(stmt.body[0], Loop | Repeat)
+                and early_exit(stmt.body[:1])
+            )
+            if (
+                isinstance(stmt, Loop | Block)
+                and (is_exit or isinstance(stmt, Loop))
+                and is_innermost(stmt)
+            ):
+                result += promote(stmt, around, facts, aliases)
+            elif has_loop([stmt]):
+                shared = (
+                    [stmt] if isinstance(stmt, Loop) and (stmt.parallel or stmt.unordered) else []
+                )
+                result.append(descend(stmt, facts, partial(visit, around=(*around, *shared))))
+            else:
+                result.append(stmt)
+        return tuple(result)
+
+    return replace(function, body=visit(function.body, ()))
+
+
+def _is_free(loop: Loop) -> bool:
+    return (loop.parallel and not loop.reductions) or loop.unordered
 
 
 def speed_up_searches(function: Function, planner: Planner) -> Function:
@@ -305,7 +296,7 @@ def speed_up_searches(function: Function, planner: Planner) -> Function:
         if not (isinstance(stmt, Loop) and is_plain_search(stmt)):
             return (stmt,)
         planner.remark(stmt.span, "tiled", "tests growing blocks of its iterations at once")
-        return in_growing_blocks(stmt, one_by_one=16, first_block=64)
+        return in_growing_blocks(stmt, _SHORTEST_SEARCH // 4, _SHORTEST_SEARCH)
 
     return replace(function, body=map_statements(function.body, change))
 
@@ -350,7 +341,7 @@ def keep_in_registers(function: Function, planner: Planner) -> Function:
             *lets, rest = hoist_invariant_loads(stmt, facts, aliases)
             result += lets
             if isinstance(rest, Loop):
-                *lets, rest = hoist_costly_operations(rest)
+                *lets, rest = hoist_costly_operations(hold_within_iteration(rest, aliases))
                 result += lets
             if isinstance(rest, Loop) and not rest.parallel:
                 result += forward_stores(rest, facts, aliases)

@@ -54,6 +54,8 @@ _LIGHT_TERM = 8
 """In cycles. A heavier one gains nothing from sharing reads."""
 _ACCUMULATORS = 16
 _MOST_COPIES, _MOST_BINS = 8, 512
+_LEAST_SPREAD = 32768
+"""The iterations that pay for clearing and adding up the copies."""
 _BAND = 32
 _LEAST_TILE = 256
 _WHOLE = const(2**40)
@@ -142,7 +144,7 @@ def spread_histograms(function: Function, planner: Planner) -> Function:
                 copies = min(2 * rows, _LARGEST_ROW // size, _MOST_COPIES)
                 pays = make.all_of(
                     make.at_most(Extent(array, 0), const(_MOST_BINS)),
-                    make.less(const(8 * copies * _MOST_BINS), make.sub(loop.stop, loop.start)),
+                    make.less(const(_LEAST_SPREAD), make.sub(loop.stop, loop.start)),
                 )
                 if copies >= _MOST_COPIES // 2:
                     message = f"takes turns with {copies} copies of '{array.name}', if it is small"

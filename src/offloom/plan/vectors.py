@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from offloom.analysis.accesses import accesses_in, contents_used
 from offloom.analysis.aliasing import Aliases
-from offloom.analysis.context import map_loops
+from offloom.analysis.context import descend, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reads_only_ahead, reduces_arrays
 from offloom.analysis.reductions import COMPANION, ORDERED, precise_sums
@@ -26,12 +26,22 @@ from offloom.ir.nodes import (
     Store,
 )
 from offloom.ir.operations import OVERFLOW_TESTS, ROUNDED_FUNCTIONS
-from offloom.ir.traverse import defined_in, has_loop, nodes, nodes_in, operands, variables, walk
+from offloom.ir.traverse import (
+    contains,
+    defined_in,
+    has_loop,
+    nodes,
+    nodes_in,
+    operands,
+    variables,
+    walk,
+)
 from offloom.ir.types import F32, WIDE
 from offloom.plan.costs import is_adjacent, walks_along
 from offloom.plan.planner import Planner
 from offloom.support.remarks import quoted
 from offloom.target.cpu import Cpu
+from offloom.transform.invariants import with_loads_before_branches
 from offloom.transform.jam import can_jam, differing, scratch_arrays
 
 _MOST_STRIDED = 1
@@ -51,6 +61,9 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
             if not may_jam or _unvectorised_operator(loop, planner.cpu):
                 return (loop,)
             planner.remark(loop.span, "vector", f"SIMD across this loop's iterations, {width}")
+            inside = descend(loop, facts, lambda b: map_loops(b, facts, lambda s: [unmasked(s)]))
+            if isinstance(inside, Loop) and can_jam(inside):
+                loop = inside
         elif not loop.parallel and not reads_only_ahead(loop, facts, aliases):
             return (loop,)
         elif obstacle := _obstacle(loop, planner.cpu):
@@ -58,7 +71,14 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
             return (loop,)
         else:
             planner.remark(loop.span, "vector", f"SIMD, {width}")
-        return (replace(loop, vector=True),)
+        return (replace(unmasked(loop), vector=True),)
+
+    def unmasked(loop: Loop) -> Loop:
+        if has_loop(loop.body) or not contains(loop.body, If):
+            return loop
+        with facts.scope():
+            facts.count(loop.index, loop.start, loop.stop)
+            return with_loads_before_branches(loop, facts, aliases)
 
     return replace(function, body=map_loops(function.body, facts, change))
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from offloom.support import settings
+from offloom.support.boundary import BRANCHES_IN_LANES
 from offloom.support.diagnostics import DeviceError
 
 KERNEL_FLAGS = [
@@ -33,6 +34,7 @@ FAMILY_FLAGS = {
         "-fno-tree-slp-vectorize",  # Packing scalars lengthens the chains of an ODE step.
         *("-falign-loops=32", "-falign-jumps=32"),  # Or a tight loop's speed is a matter of luck.
         "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
+        "-fno-tree-loop-distribute-patterns",  # Calls of memcpy cost more than short loops.
         "-fno-thread-jumps",  # It turns selections on one flag into branches, which stay scalar.
     ],
     "clang": ["-Wno-pass-failed"],
@@ -40,8 +42,7 @@ FAMILY_FLAGS = {
 
 VECTOR_MATH_FLAGS = {
     "gcc": [
-        # These passes put calls into branches, or join sin and cos, and then neither is vectorised.
-        *("-fno-tree-sink", "-fno-tree-pre"),
+        # It would join sin and cos, and then vectorise neither.
         *(f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")),
     ],
     "clang": ["-fveclib=libmvec", "-Wno-unknown-attributes"]
@@ -49,6 +50,9 @@ VECTOR_MATH_FLAGS = {
     else [],
 }
 """For sources that declare vector functions. Other code is better off without them."""
+
+_KEEPING_BRANCHES_SIMPLE = {"gcc": ["-fno-tree-sink", "-fno-tree-pre"], "clang": []}
+"""These passes move code into branches, which then cannot be vectorised."""
 
 if platform.machine() == "x86_64":
     FAMILY_FLAGS["gcc"].append("-mno-stv")  # Scalar minima in vector registers have long latencies.
@@ -155,6 +159,8 @@ def build_kernel(toolchain: Toolchain, source: str, output: str) -> bytes:
     ]
     if "simd(" in source:
         arguments = [*VECTOR_MATH_FLAGS[toolchain.family], *arguments]
+    if BRANCHES_IN_LANES in source:
+        arguments = [*_KEEPING_BRANCHES_SIMPLE[toolchain.family], *arguments]
     return Build(toolchain, arguments, output).finish(source)
 
 

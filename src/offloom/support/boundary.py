@@ -229,5 +229,7 @@ class Speculation(IntEnum):
     """Also that short rows keep their length."""
 
 
+BRANCHES_IN_LANES = "/* It has calls or branches in vector loops. */"
+"""In generated C, asks for the compiler's flags that such loops need."""
 LARGEST_EXTENT = 2**56
 """No axis is longer, so that sums of a few extents cannot overflow."""

@@ -44,6 +44,7 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import INDEX
 from offloom.transform.jam import differing
+from offloom.transform.promote import with_held
 
 
 @contextmanager
@@ -134,13 +135,7 @@ def _with_marks(
         and all(local.isdisjoint(variables(*place.indices)) for place in places)
     ):
         ordered = sorted(places, key=lambda place: place.array.serial)
-        held: dict[Any, Var] = {p: Var(p.array.name, p.type, mutable=True) for p in ordered}
-        body = (
-            *(Let(variable, place, loop.span) for place, variable in held.items()),
-            *substitute(loop.body, held),
-            *(Store(p.array, p.indices, variable, loop.span) for p, variable in held.items()),
-        )
-        return replace(loop, body=body)
+        return replace(loop, body=with_held(loop.body, ordered, loop.span))
     return replace(loop, parallel=False, vector=False, reductions=())
 
 

@@ -80,6 +80,21 @@ def hoist_invariant_loads(loop: Loop | Block, facts: Facts, aliases: Aliases) ->
     return *lets, replace(loop, body=substitute(loop.body, held))
 
 
+def with_loads_before_branches(loop: Loop, facts: Facts, aliases: Aliases) -> Loop:
+    """Reads that are safe anyway need no mask in SIMD lanes. `facts` must hold inside the loop."""
+    own, written = defined_in(loop.body) | assigned_in(loop.body), written_in(loop.body)
+    loads = (Load(a.array, a.indices) for a in accesses_in(loop.body) if a.path)
+    held: dict[Any, Var] = {
+        load: Var(load.array.name, load.type)
+        for load in dict.fromkeys(loads)
+        if own.isdisjoint(nodes(load))
+        and not any(aliases.may_touch(load.array, array) for array in written)
+        and exists(load, facts)
+    }
+    lets = (Let(variable, load, loop.span) for load, variable in held.items())
+    return replace(loop, body=(*lets, *substitute(loop.body, held)))
+
+
 def exists(element: Load, facts: Facts) -> bool:
     extents = make.shape_of(element.array)
     if not extents:

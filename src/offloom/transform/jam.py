@@ -43,12 +43,14 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import (
     assigned_in,
     bodies,
+    clone,
     defined_in,
     has_loop,
     is_stable,
     map_bodies,
     map_statements,
     nodes,
+    nodes_in,
     operands,
     replacing,
     rewrite,
@@ -61,6 +63,8 @@ from offloom.ir.traverse import (
 from offloom.ir.types import BOOL, INDEX
 
 _LARGEST_INLINED = 24
+_ROUND, _MOST_STEPS = 200, 4
+"""The nodes and the steps that lanes run before they look whether any is still in its loop."""
 
 
 def differing(loop: Loop) -> set[Variable]:
@@ -207,13 +211,29 @@ class _Jam:
         # Flags are as wide as the data, so that they take no more vectors than it does.
         span, active, anyone = stmt.span, Var("active", INDEX, True), Var("anyone", INDEX, True)
         self.flags.add(anyone)
+        count = max(min(_ROUND // len(nodes_in(loop.body)), _MOST_STEPS), 1)
+        steps = tuple(s for _ in range(count) for s in clone(loop.body))
+        rest: Body = ()
+        if isinstance(loop, Loop) and count > 1 and is_stable(loop.start) and is_stable(loop.stop):
+            # The steps that fill no round come first, one at a time.
+            trips = make.trips(loop.start, loop.stop)
+            middle = make.add(loop.start, make.op("remainder", trips, make.const(count)))
+            (single,) = clone((replace(loop, stop=middle),))
+            rest = (map_bodies(single, lambda b: tuple(_while_active(b, active, stmt.label))),)
+            number = Var("round", INDEX)
+            first = make.add(middle, make.mul(number, make.const(count)))
+            indices = (make.add(first, make.const(step)) for step in range(count))
+            steps = tuple(s for index in indices for s in clone(loop.body, {loop.index: index}))
+            loop = Loop(number, make.ZERO, make.op("quotient", trips, make.const(count)), (), span)
+        elif isinstance(loop, Loop):
+            steps = loop.body
         round = (
             Let(anyone, make.ZERO, span),
-            *_while_active(loop.body, active, stmt.label),
+            *_while_active(steps, active, stmt.label),
             Assign(anyone, make.op("or", anyone, active), span),
             If(make.equal(anyone, make.ZERO), (Leave(stmt.label, span),), (), span),
         )
-        body = (replace(loop, body=round), *_while_active(after, active, stmt.label))
+        body = (*rest, replace(loop, body=round), *_while_active(after, active, stmt.label))
         return *before, Let(active, make.ONE, span), replace(stmt, body=body)
 
     def _in_lanes(self, stmt: Stmt) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from offloom.analysis.signs import Signs
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
@@ -137,6 +138,8 @@ class _Forward:
         """Floats that still equal the mutable variable they were copied from."""
         self._loaded: dict[Load, Var] = {}
         self._computed: dict[Op, Var] = {}
+        self._floats: dict[Var, Expr] = {}
+        self._signs = Signs(self._floats)
 
     def _rule(self, node: Any) -> Any:
         kind = type(node)
@@ -144,6 +147,15 @@ class _Forward:
             node = self._aliases.get(node, node)
             return self._copies.get(node, node)
         if kind is Op and any(type(arg) is Const for arg in node.args):
+            match node:
+                case Op("lt", (value, Const(0.0))) if (
+                    value.type.is_float and self._signs.is_never_negative(value)
+                ):
+                    return make.FALSE
+                case Op("ne", (value, Const(0.0))) if (
+                    value.type.is_float and self._signs.is_never_zero(value)
+                ):
+                    return make.TRUE
             folded = (
                 make.cast(node.args[0], node.type)
                 if node.name == "cast"
@@ -198,6 +210,8 @@ class _Forward:
                 self._aliases[variable] = value
                 return True
         elif isinstance(variable, Var):
+            if isinstance(value, Op) and value.type.is_float:
+                self._floats[variable] = value
             if isinstance(value, Var) and value.type.is_float:
                 self._copies[variable] = value
             elif isinstance(value, Load) and all(map(is_stable, (value.array, *value.indices))):

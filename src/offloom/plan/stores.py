@@ -1,7 +1,4 @@
-"""Choose the stores that bypass the caches, which saves reading what they overwrite.
-
-They are those that fill an argument. New memory gains nothing: the system has just cleared it.
-"""
+"""Choose how the vector loops that fill arrays store their results. Each function is one pass."""
 
 from __future__ import annotations
 
@@ -10,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from offloom.analysis.accesses import accesses_in
-from offloom.analysis.aliasing import Families
+from offloom.analysis.aliasing import Aliases, Families
+from offloom.analysis.parallelism import is_repeatable
 from offloom.ir.nodes import ArrayVar, Expr, Function, Launch, Loop, Op, Stmt, Store, Var
 from offloom.ir.traverse import (
     assigned_in,
@@ -29,7 +27,28 @@ _LIGHT_BODY = 30
 """In cycles. A heavier one does not wait for memory."""
 
 
+def overlap_vectors(function: Function, planner: Planner) -> Function:
+    aliases = Aliases(function)
+
+    def change(loop: Stmt) -> Iterable[Stmt]:
+        if not (isinstance(loop, Loop) and loop.vector):
+            return (loop,)
+        first = next((stmt for stmt in loop.body if isinstance(stmt, Store)), None)
+        return (
+            replace(loop, repeatable=True)
+            if first
+            and _fills_a_run(first, loop)
+            and not is_short(loop, SHORT_LOOP)
+            and len({access.array.type.element.bits for access in accesses_in(loop.body)}) == 1
+            and is_repeatable(loop, aliases)
+            else loop,
+        )
+
+    return replace(function, body=map_statements(function.body, change))
+
+
 def choose_streaming_stores(function: Function, planner: Planner) -> Function:
+    """Those that fill an argument. New memory gains nothing, since it has just been cleared."""
     if not (planner.schedule.streaming_stores and planner.cpu.has_streaming_stores) or planner.gpu:
         return function
     families = Families(function)

@@ -1,7 +1,6 @@
-"""Print a vector loop whose results go to memory without passing through the caches.
+"""Print the vector loops that only fill arrays, in the forms that `plan/stores.py` chooses.
 
-C has no portable store of that kind. So the loop runs in pieces, each of which fills a buffer that
-is then copied out. If the arrays are small, the same code is one piece that stores directly.
+Both depend on addresses, which the IR does not know.
 """
 
 from __future__ import annotations
@@ -14,7 +13,7 @@ from typing import Any
 from offloom.emit.printer import Printer
 from offloom.ir import make
 from offloom.ir.nodes import ArrayVar, Load, Loop, Store, Var
-from offloom.ir.traverse import replacing, rewrite, substitute
+from offloom.ir.traverse import clone, replacing, rewrite, substitute
 from offloom.ir.types import INDEX, ArrayType
 from offloom.target.cpu import Cpu
 
@@ -34,7 +33,11 @@ static inline void stream(char *to, const char *from, ol_index bytes) {{
 
 @contextmanager
 def in_pieces(loop: Loop, printer: Printer, cpu: Cpu) -> Iterator[Loop]:
-    """Gives the loop to print for one piece."""
+    """For stores that bypass the caches, which C lacks. Gives the loop to print for one piece.
+
+    Each piece fills a buffer, which is then copied out. If the arrays are small, the same code is
+    one piece that stores directly.
+    """
     move = "movntdq" if cpu.vector_bytes == 16 else "vmovntdq"
     printer.define("stream", _STREAM.format(size=cpu.vector_bytes, move=move))
     stores = [s for s in loop.body if isinstance(s, Store) and s.array in loop.streams]
@@ -72,3 +75,26 @@ def in_pieces(loop: Loop, printer: Printer, cpu: Cpu) -> Iterator[Loop]:
         for name in names:
             size = f"({end} - {first}) * sizeof *{name}"
             printer.line(f"if ({streams}) stream((char *){name}_home, (char *){name}, {size});")
+
+
+def in_whole_vectors(loop: Loop, printer: Printer, cpu: Cpu) -> None:
+    """The second vector starts where a store is aligned, and the last ends with the loop."""
+    store = next(stmt for stmt in loop.body if isinstance(stmt, Store))
+    bytes_each = store.array.type.element.bits // 8
+    lanes = cpu.vector_bytes // bytes_each
+    first, last, following, lane = (Var(name, INDEX) for name in ("first", "last", "next", "lane"))
+    printer.declare(*printer.scalar(first), printer.expr(loop.start))
+    printer.declare(*printer.scalar(last), printer.expr(make.sub(loop.stop, make.const(lanes))))
+    at, end, coming = (printer.scalar(variable).name for variable in (first, last, following))
+    home = rewrite(Load(store.array, store.indices), replacing({loop.index: first}))
+    with printer.braces(f"if ({end} < {at})"):
+        printer.loop(replace(loop, start=first, vector=False, repeatable=False))
+    with printer.braces("else"):
+        address = f"(unsigned long)&{printer.element(home.array, home.indices)}"
+        printer.declare(coming, "ol_index", f"{at} - {address} % {cpu.vector_bytes} / {bytes_each}")
+        with printer.braces("for (;;)"):
+            body = clone(loop.body, {loop.index: make.add(first, lane)})
+            printer.loop(Loop(lane, make.ZERO, make.const(lanes), body, loop.span, vector=True))
+            printer.line(f"if ({at} == {end}) break;")
+            printer.line(f"{coming} += {lanes};")
+            printer.line(f"{at} = {coming} < {end} ? {coming} : {end};")
