@@ -189,7 +189,9 @@ def front(w):
             if w.chance(0.3):
                 w.emit(f"{total} += {at(j)} > 4")
         if has_edges and w.chance(0.5):
-            w.emit(f"{at(f'{columns} - {w.pick([1, 2, 3])}')} = {at(w.pick([0, f'{columns} - 3']))}")
+            w.emit(
+                f"{at(f'{columns} - {w.pick([1, 2, 3])}')} = {at(w.pick([0, f'{columns} - 3']))}"
+            )
     w.results.append(Result(total))
     return True
 
@@ -221,7 +223,9 @@ def search(w):
     w.emit(f"{found} = {last} = -1")
     with w.block(f"for {i} in range({w.pick(['', '1, '])}{length}):"):
         lines = [f"{last} = {w.pick([i, i, f'{last} + 1'])}"] * w.chance(0.5)
-        for test in w.random.sample([f"{a}[{i}] > 15", f"{a}[{i}] > {a}[{i} - 1] + 12"], w.pick([1, 2])):
+        for test in w.random.sample(
+            [f"{a}[{i}] > 15", f"{a}[{i}] > {a}[{i} - 1] + 12"], w.pick([1, 2])
+        ):
             lines.append(f"if {test}:\n    {found} = {i}\n    break")
         for line in "\n".join(w.random.sample(lines, len(lines))).splitlines():
             w.emit(line)

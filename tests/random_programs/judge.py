@@ -23,7 +23,9 @@ DEVICES = ("opencl", targets.DOUBLE, "cuda")
 """More engines."""
 
 
-_NARROW = Schedule(jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16, rows_in_step=3)
+_NARROW = Schedule(
+    jammed_vectors=2, block_vectors=1, time_tile=1e-3, cache_tile=1 / 16, rows_in_step=3
+)
 _SMALL_BLOCKS = {
     "plan.threads._PARTS_PER_THREAD": 1,
     "plan.contractions._LEAST_DEPTH": 1,

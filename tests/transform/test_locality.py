@@ -1,6 +1,5 @@
 """Time tiles, line buffers and cache tiles: where they apply, and that results keep their bits."""
 
-
 import numpy as np
 import pytest
 
@@ -148,6 +147,8 @@ def test_only_an_argument_that_is_just_filled_is_streamed(natively):
         return np.zeros(length + 3)[3:], np.zeros(length, bool), noise(length)
 
     assert "movnt" not in ol.jit(update).explain(*arguments(9)).source
-    assert ("movnt" in ol.jit(fill).explain(*arguments(9)).source) == host_cpu().has_streaming_stores
+    assert (
+        "movnt" in ol.jit(fill).explain(*arguments(9)).source
+    ) == host_cpu().has_streaming_stores
     for length in (1, 1000, host_cpu().shared_cache_bytes // 8 + 77):
         natively(fill, *arguments(min(length, 2**23)))

@@ -29,7 +29,7 @@ from offloom.plan.contractions import block_contractions
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
-from offloom.plan.stores import choose_streaming_stores, overlap_vectors
+from offloom.plan.stores import align_vectors, choose_streaming_stores
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
 from offloom.support.boundary import Manifest, Options, Speculation
@@ -99,7 +99,7 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     lower_arithmetic,
     place_scratch_arrays,
     insert_releases,
-    overlap_vectors,
+    align_vectors,
     choose_streaming_stores,
 )
 PASSES = _FOR_ALL + _FOR_THE_HOST

@@ -217,7 +217,7 @@ class _HostPrinter(Printer):
             unit.has_streamed = True
             with in_pieces(loop, self, self.cpu) as piece:
                 self.loop(piece)
-        elif loop.repeatable:
+        elif loop.ends:
             in_whole_vectors(loop, self, self.cpu)
         else:
             self.plain_loop(loop)

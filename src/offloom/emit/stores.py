@@ -12,13 +12,17 @@ from typing import Any
 
 from offloom.emit.printer import Printer
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Load, Loop, Store, Var
+from offloom.ir.nodes import ArrayVar, If, Load, Loop, Store, Var
+from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import clone, replacing, rewrite, substitute
-from offloom.ir.types import INDEX, ArrayType
+from offloom.ir.types import INDEX, ArrayType, ScalarType
 from offloom.target.cpu import Cpu
 
 FENCE = '__asm__ volatile("sfence" ::: "memory");'
 
+I32 = ScalarType.I32
+_FEWEST_ALIGNED = 6
+"""In vectors. Aligning takes one more."""
 _PIECE_BYTES = 1024
 _STREAM = """\
 typedef char ol_line __attribute__((vector_size({size}), aligned(1)));
@@ -78,23 +82,44 @@ def in_pieces(loop: Loop, printer: Printer, cpu: Cpu) -> Iterator[Loop]:
 
 
 def in_whole_vectors(loop: Loop, printer: Printer, cpu: Cpu) -> None:
-    """The second vector starts where a store is aligned, and the last ends with the loop."""
+    """They are aligned to the first store. Those at the ends overlap the others, or are masked."""
     store = next(stmt for stmt in loop.body if isinstance(stmt, Store))
     bytes_each = store.array.type.element.bits // 8
     lanes = cpu.vector_bytes // bytes_each
-    first, last, following, lane = (Var(name, INDEX) for name in ("first", "last", "next", "lane"))
-    printer.declare(*printer.scalar(first), printer.expr(loop.start))
-    printer.declare(*printer.scalar(last), printer.expr(make.sub(loop.stop, make.const(lanes))))
-    at, end, coming = (printer.scalar(variable).name for variable in (first, last, following))
-    home = rewrite(Load(store.array, store.indices), replacing({loop.index: first}))
-    with printer.braces(f"if ({end} < {at})"):
-        printer.loop(replace(loop, start=first, vector=False, repeatable=False))
-    with printer.braces("else"):
-        address = f"(unsigned long)&{printer.element(home.array, home.indices)}"
-        printer.declare(coming, "ol_index", f"{at} - {address} % {cpu.vector_bytes} / {bytes_each}")
-        with printer.braces("for (;;)"):
-            body = clone(loop.body, {loop.index: make.add(first, lane)})
-            printer.loop(Loop(lane, make.ZERO, make.const(lanes), body, loop.span, vector=True))
-            printer.line(f"if ({at} == {end}) break;")
-            printer.line(f"{coming} += {lanes};")
-            printer.line(f"{at} = {coming} < {end} ? {coming} : {end};")
+    start, stop, first = (Var(name, INDEX) for name in ("start", "stop", "first"))
+    for variable, value in ((start, loop.start), (stop, loop.stop), (first, start)):
+        printer.declare(*printer.scalar(variable), printer.expr(value))
+    begin, end, at = (printer.scalar(variable).name for variable in (start, stop, first))
+    home = rewrite(Load(store.array, store.indices), replacing({loop.index: start}))
+    address = f"(unsigned long)&{printer.element(home.array, home.indices)}"
+    excess = f"(ol_index)({address} % {cpu.vector_bytes} / {bytes_each})"
+
+    def vector(masked: bool) -> None:
+        lane = Var("lane", INDEX)
+        body = clone(loop.body, {loop.index: make.add(first, lane)})
+        if masked:
+            code = Sketch(loop.span)
+            low, high = (
+                code.let(
+                    "edge", make.cast(make.op("min", make.sub(e, first), make.const(lanes)), I32)
+                )
+                for e in (make.op("max", start, first), stop)
+            )
+            printer.body(code.body)
+            body = (If(make.within(make.cast(lane, I32), low, high), body, (), loop.span),)
+        printer.loop(Loop(lane, make.ZERO, make.const(lanes), body, loop.span, vector=True))
+
+    if loop.ends == "masked":
+        printer.line(f"if ({end} - {begin} > {_FEWEST_ALIGNED * lanes}) {at} -= {excess};")
+        with printer.braces(f"while ({at} < {end})"):
+            vector(masked=True)
+            with printer.braces(f"for ({at} += {lanes}; {at} + {lanes} <= {end}; {at} += {lanes})"):
+                vector(masked=False)
+        return
+    with printer.braces(f"if ({end} - {begin} < {lanes})"):
+        printer.loop(replace(loop, start=start, stop=stop, vector=False, ends=None))
+    with printer.braces(f"else for (ol_index next = {at} - {excess}, last = {end} - {lanes};;)"):
+        vector(masked=False)
+        printer.line(f"if ({at} == last) break;")
+        printer.line(f"next += {lanes};")
+        printer.line(f"{at} = next < last ? next : last;")

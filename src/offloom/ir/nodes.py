@@ -195,8 +195,8 @@ class Loop:
     """Proven: only these running totals order the iterations. See `analysis/scans.py`."""
     streams: tuple[ArrayVar, ...] = ()
     """Chosen last: it only fills a run of each, which may bypass the caches."""
-    repeatable: bool = False
-    """Chosen last: an iteration may run twice, so vectors can overlap and leave no remainder."""
+    ends: Literal["overlapping", "masked"] | None = None
+    """Chosen last: it runs in whole, aligned vectors, and these are the first and the last."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -162,7 +162,7 @@ def _tiling(
         # Whole vectors where this is the last axis; else rows of which a window stays in the cache.
         rows = make.op(
             "max",
-            fitting(cpu.core_cache_bytes / 2, mul(window, line)),
+            fitting(cpu.core_cache_bytes * 1.5, mul(window, line)),
             mul(const(4), axes[1].step_lag),
         )
         most = make.select(make.at_most(line, const(256)), fitting(_NEAREST_CACHE, line), rows)
@@ -172,13 +172,13 @@ def _tiling(
             code.let("length", make.select(make.less(count, mul(const(2), most)), _ENDLESS, most))
         ]
         line = code.let("line", mul(line, make.op("min", lengths[0], count)))
-    least = make.select(make.at_most(line, const(256)), ONE, window)
+    least = make.select(make.at_most(line, const(256)), ONE, mul(window, const(2)))
     length = code.let("length", make.op("max", fitting(_NEAREST_CACHE, line), least))
 
     def steps_within(room: float) -> Expr:
         return make.op("quotient", make.trips(add(length, window), fitting(room, line)), lag)
 
-    in_shared = make.op("min", steps_within(cpu.shared_cache_bytes / 4), const(2 * _LEAST_STEPS))
+    in_shared = make.op("min", steps_within(cpu.shared_cache_bytes / 4), const(4 * _LEAST_STEPS))
     steps = make.op(
         "min",
         make.op("max", steps_within(cpu.core_cache_bytes * 0.6), in_shared),

@@ -27,22 +27,25 @@ _LIGHT_BODY = 30
 """In cycles. A heavier one does not wait for memory."""
 
 
-def overlap_vectors(function: Function, planner: Planner) -> Function:
+def align_vectors(function: Function, planner: Planner) -> Function:
     aliases = Aliases(function)
 
     def change(loop: Stmt) -> Iterable[Stmt]:
-        if not (isinstance(loop, Loop) and loop.vector):
+        if not (isinstance(loop, Loop) and loop.vector and loop.parallel) or loop.reductions:
             return (loop,)
         first = next((stmt for stmt in loop.body if isinstance(stmt, Store)), None)
-        return (
-            replace(loop, repeatable=True)
-            if first
-            and _fills_a_run(first, loop)
-            and not is_short(loop, SHORT_LOOP)
-            and len({access.array.type.element.bits for access in accesses_in(loop.body)}) == 1
-            and is_repeatable(loop, aliases)
-            else loop,
-        )
+        accesses = list(accesses_in(loop.body))
+        if (
+            not (first and _is_a_run(first.array, first.indices, loop))
+            or is_short(loop, SHORT_LOOP)
+            or len({access.array.type.element.bits for access in accesses}) > 1
+        ):
+            return (loop,)
+        if is_repeatable(loop, aliases):
+            return (replace(loop, ends="overlapping"),)
+        has_masks = planner.cpu.vector_bytes == 64 and first.array.type.element.bits >= 32
+        is_plain = all(_is_a_run(a.array, a.indices, loop) for a in accesses)
+        return (replace(loop, ends="masked") if has_masks and is_plain else loop,)
 
     return replace(function, body=map_statements(function.body, change))
 
@@ -67,7 +70,7 @@ def choose_streaming_stores(function: Function, planner: Planner) -> Function:
                 if isinstance(stmt, Store)
                 and stmt.array in outputs
                 and stores[families.of(stmt.array)] == 1
-                and _fills_a_run(stmt, loop)
+                and _is_a_run(stmt.array, stmt.indices, loop)
             ]
             is_light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY
             pays = is_light and not is_short(loop, SHORT_LOOP)
@@ -78,16 +81,15 @@ def choose_streaming_stores(function: Function, planner: Planner) -> Function:
     return replace(function, body=tuple(s for whole in function.body for s in in_statement(whole)))
 
 
-def _fills_a_run(store: Store, loop: Loop) -> bool:
-    if not store.indices or store.array.type.strides[-1] != 1:
+def _is_a_run(array: ArrayVar, indices: tuple[Expr, ...], loop: Loop) -> bool:
+    if not indices or array.type.strides[-1] != 1:
         return False
-    *others, last = store.indices
     inner = defined_in(loop.body) | assigned_in(loop.body)
     return (
-        all(map(is_stable, store.indices))
-        and inner.isdisjoint(variables(*store.indices))
-        and loop.index not in variables(*others)
-        and _counts_with(last, loop.index)
+        all(map(is_stable, indices))
+        and inner.isdisjoint(variables(*indices))
+        and loop.index not in variables(*indices[:-1])
+        and _counts_with(indices[-1], loop.index)
     )
 
 

@@ -8,8 +8,8 @@ gets its terms in their own order. The columns of a row may be a range that move
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,7 @@ from offloom.ir.nodes import (
     Body,
     Const,
     Expr,
+    If,
     Let,
     Load,
     Loop,
@@ -108,7 +109,9 @@ def largest_parts(body: Body, is_wanted: Callable[[Expr], bool]) -> list[Expr]:
     pending = [stmt.value for stmt in body if isinstance(stmt, Let | Assign | Store)]
     found: dict[Expr, None] = {}
     for part in pending:
-        if isinstance(part, Expr) and not isinstance(part, Const) and is_wanted(part):
+        if isinstance(part, Op) and part.name == "neg":
+            pending += part.args  # The instruction that takes it can negate for free.
+        elif isinstance(part, Expr) and not isinstance(part, Const) and is_wanted(part):
             found[part] = None
         elif isinstance(part, Op):
             pending += part.args
@@ -391,19 +394,32 @@ class _Block:
         )
         with code.when(make.TRUE if (c.column.start, c.column.stop) == c.columns else meets):
             shape = (const(self.height), const(self.width))
-            held = {v: code.array(v.name, v.type, shape, "private", zeroed=True) for v in c.results}
-            self._each_result(
-                tuple(s for s in c.before if not (isinstance(s, Let) and s.value is None)),
-                row,
-                count,
-                held,
+            held = {v: code.array(v.name, v.type, shape, "private") for v in c.results}
+            is_whole = code.let(
+                "is_whole",
+                make.all_of(
+                    make.equal(count, shape[0]),
+                    make.equal(sub(self.right, self.left), shape[1]),
+                    make.at_most(make.op("max", *starts), self.left),
+                    make.at_most(self.right, make.op("min", *stops)),
+                ),
             )
+            with code.when(make.negate(is_whole)), self._each_place() as place:
+                for array in held.values():
+                    code.store(array, place, const(0, array.type.element))
+            before = tuple(
+                replace(s, value=const(0, s.variable.type))
+                if isinstance(s, Let) and isinstance(s.variable, Var) and s.value is None
+                else s
+                for s in c.before
+            )
+            self._each_result(before, row, count, is_whole, held)
             if c.precise:
                 self._add_terms_in_runs(rows, held)
             else:
                 with ExitStack() as loops:
                     self._add_term(*self._each_term(loops), rows, held)
-            self._each_result(c.after, row, count, held)
+            self._each_result(c.after, row, count, is_whole, held)
 
     def _add_term(
         self,
@@ -440,26 +456,43 @@ class _Block:
                 "k", first, code.let("stop", make.op("min", add(first, const(_RUN)), count))
             ) as number:
                 self._add_term(number, {loop.index: add(loop.start, number)}, rows, held | sums)
-            with (
-                code.loop("row", ZERO, shape[0]) as row,
-                code.loop("lane", ZERO, shape[1], parallel=True) as lane,
-            ):
+            with self._each_place() as place:
                 for variable, array in sums.items():
-                    total = add(Load(held[variable], (row, lane)), Load(array, (row, lane)))
-                    code.store(held[variable], (row, lane), total)
+                    total = add(Load(held[variable], place), Load(array, place))
+                    code.store(held[variable], place, total)
 
-    def _each_result(self, body: Body, row: Expr, count: Expr, held: dict[Var, Any]) -> None:
+    @contextmanager
+    def _each_place(self) -> Iterator[tuple[Expr, Expr]]:
+        with (
+            self.code.loop("row", ZERO, const(self.height)) as row,
+            self.code.loop("lane", ZERO, const(self.width), parallel=True) as lane,
+        ):
+            yield row, lane
+
+    def _each_result(
+        self, body: Body, row: Expr, count: Expr, is_whole: Expr, held: dict[Var, Any]
+    ) -> None:
         c, code = self.c, self.code
+
+        def run(number: Expr, lane: Expr, indices: dict[Any, Expr]) -> None:
+            places = {v: Load(array, (number, lane)) for v, array in held.items()}
+            column = {c.column.index: add(self.left, lane)}
+            code.emit(*clone(substitute(body, places), indices | column))
+
         with code.loop("row", ZERO, count) as number:
             indices = self._row_indices(add(row, number))
-            start = code.let(
-                "start", make.op("max", rewrite(c.column.start, replacing(indices)), self.left)
+            start, stop = (
+                sub(rewrite(end, replacing(indices)), self.left)
+                for end in (c.column.start, c.column.stop)
             )
-            stop = code.let(
-                "stop", make.op("min", rewrite(c.column.stop, replacing(indices)), self.right)
-            )
-            with code.loop("column", start, stop, parallel=True) as column:
-                places = {
-                    v: Load(array, (number, sub(column, self.left))) for v, array in held.items()
-                }
-                code.emit(*clone(substitute(body, places), indices | {c.column.index: column}))
+            with (
+                code.aside() as whole,
+                code.loop("lane", ZERO, const(self.width), parallel=True) as lane,
+            ):
+                run(number, lane, indices)
+            with code.aside() as part:
+                start = code.let("start", make.op("max", start, ZERO))
+                stop = code.let("stop", make.op("min", stop, sub(self.right, self.left)))
+                with code.loop("lane", start, stop, parallel=True) as lane:
+                    run(number, lane, indices)
+            code.emit(If(is_whole, tuple(whole), tuple(part), code.span))
