@@ -390,10 +390,22 @@ def test_the_colours_of_a_red_black_sweep_are_one_launch_each(agrees):
 
 def test_a_device_without_float64_says_so_and_still_runs_float32(accelerator):
     def halve(a):
-        return a / 2
+        return a * 0.5
 
     function = ol.jit(device=accelerator)(halve)
     with targets.compiling(has_float64=False):
-        with pytest.raises(ol.DeviceError, match=r"(?s)no float64.*a / 2.*Use float32"):
+        with pytest.raises(ol.DeviceError, match=r"(?s)no float64.*a \* 0.5.*Use float32"):
             function(np.ones(9))
         assert function(np.ones(9, np.float32)).tolist() == [0.5] * 9
+
+
+def test_an_element_that_every_row_adds_to_gets_each_part_once(agrees):
+    def totals(x, sums):
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                sums[0] += x[i, j]
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                sums[1 + i % 2] = max(sums[1 + i % 2], x[i, j] * i)
+
+    agrees(totals, numbers(300, 20, dtype=np.int64), numbers(3, dtype=np.int64))

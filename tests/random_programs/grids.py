@@ -208,7 +208,8 @@ def passes(w):
         f"{x}[:] = ({a} @ {x}) @ {a}",
         f"{a} += np.outer({y}, {x})",
         f"{nest}{x}[{w.pick([j, j, f'{j} // 2', f'({i} + {j}) % 5'])}] += {a}[{i}, {j}] * {y}[{i}]",
-        f"{nest}{y}[{i}] += {x}[{j}] > {i}",
+        f"{nest}{y}[{w.pick([i, i, 0, f'{i} % 3'])}] += {x}[{j}] > {i}",
+        f"{nest}if {a}[{i}, {j}] > 4:\n            {y}[{w.pick([i, 1, f'{i} // 2'])}] -= {j}",
     ]
     for form in w.random.choices(forms, k=w.pick([1, 2, 3])):
         for line in form.splitlines():

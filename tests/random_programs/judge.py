@@ -37,7 +37,7 @@ _SMALL_BLOCKS = {
     "plan.overlap._BAND": 5,
     "plan.overlap._LEAST_TILE": 2,
     "plan.overlap._LEAST_SPREAD": 3,
-    "emit.streams._PIECE_BYTES": 72,
+    "emit.stores._PIECE_BYTES": 72,
     "transform.blocks._RUN": 2,
     "transform.defer._LEAST_SIDE": 2,
     "transform.line_buffers._LEAST_SPANS": 1,

@@ -96,4 +96,4 @@ def test_an_elimination_puts_off_its_updates(natively):
 
     assert "puts off" in remarks(factor, np.eye(9))
     for side in (1, 40, 131, 259):
-        natively(factor, numbers(side, side) + 9 * side * np.eye(side), rtol=1e-9, atol=1e-11)
+        natively(factor, numbers(side, side) + 9 * side * np.eye(side), rtol=1e-9)

@@ -8,7 +8,7 @@ from tests.harness.structure import Code, compiled, numbers, remarks
 
 
 def gauss_seidel(u):
-    change = 0.0
+    change = np.float64(0)
     for i in range(1, len(u) - 1):
         for j in range(1, u.shape[1] - 1):
             new = 0.2 * (u[i - 1, j + 1] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])

@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     Block,
     Body,
     Check,
+    Const,
     Enqueue,
     Function,
     Load,
@@ -190,7 +191,11 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
         shared = written_in(last.body) | _matrices_read(last)
-        feeds = (adjacent and planner.schedule.fusion) or not shared.isdisjoint(used_in(loop.body))
+        # Clearing an array early would keep the loop that fills it from joining.
+        is_neighbour = adjacent and not (has_loop(last.body) and _only_clears(loop))
+        feeds = (is_neighbour and planner.schedule.fusion) or not shared.isdisjoint(
+            used_in(loop.body)
+        )
         # One temporary should be freed before the next is made.
         if not feeds or (_only_empties(last, made) and allocations(between)):
             return None
@@ -242,6 +247,10 @@ def _only_empties(loop: Loop, temporaries: set[Variable]) -> bool:
         isinstance(s, Store) and isinstance(s.value, Load) and s.value.array in temporaries
         for s in simple
     )
+
+
+def _only_clears(loop: Loop) -> bool:
+    return all(isinstance(stmt, Store) and isinstance(stmt.value, Const) for stmt in loop.body)
 
 
 def _is_copy(loop: Loop) -> bool:

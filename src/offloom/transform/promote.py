@@ -12,6 +12,7 @@ from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
+from offloom.analysis.reductions import combine, identity
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
@@ -23,6 +24,7 @@ from offloom.ir.nodes import (
     Let,
     Load,
     Loop,
+    Reduction,
     Return,
     Stmt,
     Store,
@@ -43,13 +45,18 @@ from offloom.support.span import Span
 from offloom.transform.invariants import exists, unless_empty
 
 
-def with_held(body: Body, places: Sequence[Load], span: Span) -> Body:
+def with_held(
+    body: Body, places: Sequence[Load], span: Span, reductions: Sequence[Reduction] = ()
+) -> Body:
+    """An array among the `reductions` of the loops around must remain one: it gets a part."""
+    operators, first, last = dict(reductions), list[Stmt](), list[Stmt]()
     held: dict[Any, Var] = {p: Var(p.array.name, p.type, mutable=True) for p in places}
-    return (
-        *(Let(variable, place, span) for place, variable in held.items()),
-        *substitute(body, held),
-        *(Store(p.array, p.indices, variable, span) for p, variable in held.items()),
-    )
+    for place, variable in held.items():
+        operator = operators.get(place.array)
+        first.append(Let(variable, identity(operator, place.type) if operator else place, span))
+        total = combine(operator, place, variable) if operator else variable
+        last.append(Store(place.array, place.indices, total, span))
+    return *first, *substitute(body, held), *last
 
 
 def _is_opaque(body: Body) -> bool:
@@ -92,9 +99,9 @@ def promote(stmt: Loop | Block, around: Sequence[Loop], facts: Facts, aliases: A
             held.append(place)
     if not held:
         return (stmt,)
-    if isinstance(stmt, Block):
-        return with_held((_unmarked(stmt),), held, stmt.span)
-    return (unless_empty(loop, with_held((_unmarked(loop),), held, loop.span)),)
+    reductions = [reduction for outer in around for reduction in outer.reductions]
+    body = with_held((_unmarked(stmt),), held, stmt.span, reductions)
+    return body if isinstance(stmt, Block) else (unless_empty(loop, body),)
 
 
 def _unmarked(stmt: Stmt) -> Stmt:

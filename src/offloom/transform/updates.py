@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from offloom.analysis.reductions import identity
+from offloom.analysis.reductions import identity, reduction_operators
 from offloom.ir.nodes import ArrayVar, Assign, Atomic, Body, Let, Load, Loop, Op, Stmt, Store, Var
 from offloom.ir.traverse import early_exit, free_in, map_statements, replacing, rewrite
 
@@ -26,6 +26,7 @@ def with_plain_updates(body: Body) -> Body:
 
 def with_atomics(body: Body, operators: Mapping[ArrayVar, str]) -> Body:
     """The body must reduce into each of the arrays with its operator."""
+    assert not operators or reduction_operators(body, set(operators), exact=False) == operators
 
     def change(stmt: Stmt) -> Iterator[Stmt]:
         if isinstance(stmt, Store) and (operator := operators.get(stmt.array)):
