@@ -21,6 +21,7 @@ from offloom.ir.nodes import (
     LARGEST_MODEST,
     Alloc,
     ArrayVar,
+    Assign,
     Body,
     Call,
     Check,
@@ -235,6 +236,7 @@ class _HostPrinter(Printer):
         clauses = (
             f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0].name})"
             for target, operator in loop.reductions
+            if not (self.cpu.compiler == "gcc" and _is_plain_update(loop, target, operator))
         )
         with self.braces(self.heading(loop, f"omp simd{''.join(clauses)}" if loop.vector else "")):
             self.in_lanes = loop.vector
@@ -378,6 +380,15 @@ class _HostPrinter(Printer):
             self.run(task, "1")
             for name in results:
                 self.line(f"{name} = captured.{name};")
+
+
+def _is_plain_update(loop: Loop, target: Variable, operator: str) -> bool:
+    """gcc finds such a reduction itself. Told of it, it would combine the lanes one by one."""
+    updates = [s for s in walk(loop.body) if isinstance(s, Assign) and s.variable is target]
+    match updates:
+        case [Assign(_, Op(name, (first, _), type)) as update]:
+            return update in loop.body and (name, first) == (operator, target) and type.is_integer
+    return False
 
 
 def _is_large(size: Expr) -> Expr:

@@ -65,7 +65,7 @@ def matmul(a: Any, b: Any, /) -> Any:
             np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + b.shape[-2:]), out
         )
         return out
-    if len(shape) > 2 or (inexact and not likely(a.size * b.shape[1] <= _SMALL_PRODUCT)):
+    if len(shape) > 2 or (inexact and not _is_small(a, b)):
         may_stream = len(shape) == 2 and dtype.kind == "f" and has_whole_rows(b)
         if may_stream and _is_thin(a, b):
             return _in_one_pass(a, b, out)
@@ -76,6 +76,11 @@ def matmul(a: Any, b: Any, /) -> Any:
             for column in range(b.shape[1]):
                 out[row, column] += a[row, inner] * b[inner, column]
     return out
+
+
+def _is_small(a: Any, b: Any) -> Any:
+    """Or it only mixes two long rows into a few."""
+    return likely(a.size * b.shape[1] <= _SMALL_PRODUCT or (len(b) <= 2 and len(a) <= _FEW_ROWS))
 
 
 def _is_thin(a: Any, b: Any) -> Any:

@@ -36,7 +36,14 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import map_bodies, substitute, walk
 from offloom.ir.types import INDEX, ArrayType
 from offloom.plan.planner import Planner
-from offloom.plan.threads import MOST_PARTS, THREADS, parts_for, remark_on_inner_loops, second_level
+from offloom.plan.threads import (
+    MOST_PARTS,
+    THREADS,
+    Homebound,
+    parts_for,
+    remark_on_inner_loops,
+    second_level,
+)
 from offloom.support.span import Span
 
 _GRAIN = 32
@@ -44,17 +51,21 @@ _GRAIN = 32
 
 
 def share_among_threads(function: Function, planner: Planner) -> Function:
+    homebound = Homebound(function)
+
     def split(loop: Loop, parts: Expr) -> list[Stmt]:
         return _Split(loop, parts, function.out_of_memory).statements()
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
         for stmt in body:
-            if not isinstance(stmt, Loop) or (parts := parts_for(stmt, planner)) is None:
+            if not isinstance(stmt, Loop) or (parts := parts_for(stmt, planner, homebound)) is None:
                 result.append(map_bodies(stmt, visit))
                 continue
             remark_on_inner_loops(stmt, planner)
-            if (second := second_level(stmt)) and (more := parts_for(second, planner)) is not None:
+            if (second := second_level(stmt)) and (
+                more := parts_for(second, planner, homebound)
+            ) is not None:
                 stmt = replace(stmt, body=(*stmt.body[:-1], *split(second, more)))
             result += split(stmt, parts)
         return tuple(result)

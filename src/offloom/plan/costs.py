@@ -8,6 +8,7 @@ from offloom.analysis.accesses import Access, accesses_in
 from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
+    Assign,
     Body,
     Const,
     Expr,
@@ -25,17 +26,19 @@ from offloom.ir.operations import ROUNDED_FUNCTIONS
 from offloom.ir.traverse import (
     bodies,
     defined_in,
+    has_loop,
     is_stable,
     nodes,
     operands,
     replacing,
     rewrite,
     variables,
+    walk,
 )
 from offloom.ir.types import F64, INDEX
 from offloom.transform.unroll import is_short
 
-THREAD_WORK = 12_000
+THREAD_WORK = 36_000
 """The least work that is worth sharing among threads."""
 
 STRIDED_ACCESS = 8
@@ -46,6 +49,7 @@ SHORT_LOOP = 256
 
 _UNKNOWN_TRIPS = 24
 _VECTOR_GAIN = 4
+_LIGHT_BODY, _SWEEP = 20, 1.25
 _OPERATORS = (
     dict.fromkeys(ROUNDED_FUNCTIONS, 20.0)
     | dict.fromkeys(("div", "sqrt", "floordiv", "mod"), 4.0)
@@ -105,6 +109,19 @@ def walks_over_data(loop: Loop) -> bool:
     return any(loop.index in variables(*access.indices) for access in accesses_in(loop.body))
 
 
+def is_sweep(loop: Loop) -> bool:
+    """Whether it is an innermost parallel loop that does little more than stream through memory."""
+    return (
+        loop.parallel
+        and all(isinstance(target, Var) for target, _ in loop.reductions)
+        and not has_loop(loop.body)
+        and all(isinstance(stmt, Let | Assign | Store | If) for stmt in walk(loop.body))
+        and sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY
+        and is_bounded_by_memory(loop)
+        and walks_along(loop.body, loop.index)
+    )
+
+
 class Work(NamedTuple):
     cycles: Expr
     """A float, which can be evaluated before the loop."""
@@ -134,9 +151,11 @@ def work_of(loop: Loop) -> Work:
         if start is not None and stop is not None:
             trips = make.op("max", make.sub(stop, start), make.ZERO)
             values[stmt.index] = make.add(start, make.op("shr", trips, make.ONE))
-        return _times(
-            make.cast(trips, F64), of_body(stmt.body, 1 / _VECTOR_GAIN if stmt.vector else share)
-        )
+        each = of_body(stmt.body, 1 / _VECTOR_GAIN if stmt.vector else share)
+        if is_sweep(stmt):
+            # One price, so that all sweeps of a grid get threads or none, and its rows stay put.
+            each = make.const(_SWEEP, F64)
+        return _times(make.cast(trips, F64), each)
 
     def of_body(body: Body, share: float) -> Expr:
         fixed, loops = 0.5, []

@@ -197,7 +197,7 @@ def _tiling(
     one_block = replace(
         loop, stop=add(loop.start, make.op("min", steps, make.trips(loop.start, loop.stop)))
     )
-    work = const(2 * costs.THREAD_WORK * planner.schedule.thread_work, F64)
+    work = const(4 * costs.THREAD_WORK * planner.schedule.thread_work, F64)
     shares = make.all_of(is_wide, make.at_most(work, costs.work_of(one_block).cycles))
     chunks = code.let("chunks", make.select(shares, THREADS, ONE)) if cpu.threaded else ONE
     return Tiling(

@@ -2,23 +2,71 @@
 
 from __future__ import annotations
 
+from offloom.analysis.accesses import accesses_in
+from offloom.analysis.aliasing import Families
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Const, Expr, Loop, Op
-from offloom.ir.traverse import has_loop, walk
+from offloom.ir.nodes import ArrayVar, Body, Call, Const, Expr, Function, Loop, Op, Variable
+from offloom.ir.operations import ROUNDED_FUNCTIONS
+from offloom.ir.traverse import bodies, has_loop, nodes_in, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.plan.planner import Planner
 from offloom.transform.interchange import inner_loop
+from offloom.transform.unroll import is_short
 
 THREADS: Expr = Op("threads", (), INDEX)
 MOST_PARTS = 256
 _PARTS_PER_THREAD = 12
 """For uneven loops, whose parts are handed out as threads become free."""
+_MOVING_COST, _WORTH_MOVING = 6, 60
 _COPY_COST = 4
 """Cycles to clear and add up one element of a private copy, with a margin."""
 
 
-def parts_for(loop: Loop, planner: Planner) -> Expr | None:
+class Homebound:
+    """The arrays that the calling thread goes through alone, so that they lie in its cache."""
+
+    def __init__(self, function: Function) -> None:
+        self.families, self._found = Families(function), set[Variable]()
+        self._visit(function.body)
+
+    def _visit(self, body: Body) -> None:
+        for stmt in body:
+            if isinstance(stmt, Call):
+                self._found.update(
+                    self.families.of(v) for v in stmt.values if isinstance(v, ArrayVar)
+                )
+            elif not isinstance(stmt, Loop) or (not stmt.parallel and has_loop(stmt.body)):
+                for inner in bodies(stmt):
+                    self._visit(inner)
+            elif not stmt.parallel and not stmt.rare and not is_short(stmt, costs.SHORT_LOOP):
+                walked = (
+                    a
+                    for a in accesses_in(stmt.body)
+                    if a.array.type.ndim and costs.is_adjacent(a, stmt.index)
+                )
+                self._found.update(self.families.of(access.array) for access in walked)
+
+    def surcharge(self, loop: Loop) -> float:
+        """On the least work for threads. Fetching such an array pays only if no cache holds it."""
+        loops = [stmt for stmt in walk([loop]) if isinstance(stmt, Loop) and not stmt.rare]
+        is_light = sum(map(costs.own_cost, walk(loop.body))) <= _WORTH_MOVING
+        return (
+            is_light
+            and not any(
+                isinstance(n, Op) and n.name in ROUNDED_FUNCTIONS for n in nodes_in(loop.body)
+            )
+            and any(
+                self.families.of(access.array) in self._found
+                and loop.index in variables(*access.indices)
+                and access.array.type.ndim >= len(loops)
+                for access in accesses_in(loop.body)
+        )
+        return _MOVING_COST * max(cost, 5) if moves and not is_heavy else 1
+        )
+
+
+def parts_for(loop: Loop, planner: Planner, homebound: Homebound) -> Expr | None:
     """How many parts to cut the loop into; None if it never runs on threads."""
     if loop.rare:
         return None
@@ -43,7 +91,8 @@ def parts_for(loop: Loop, planner: Planner) -> Expr | None:
         how = "a private copy for each thread" if target in copied else "partial results"
         planner.remark_on_reduction(loop.span, target, operator, how)
 
-    least: Expr = make.const(costs.THREAD_WORK * planner.schedule.thread_work, F64)
+    scale = planner.schedule.thread_work * homebound.surcharge(loop)
+    least: Expr = make.const(costs.THREAD_WORK * scale, F64)
     for array in copied if costs.THREAD_WORK else ():
         size = make.cast(make.product((THREADS, *make.shape_of(array))), F64)
         least = make.add(least, make.mul(size, make.const(_COPY_COST, F64)))

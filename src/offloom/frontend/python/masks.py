@@ -15,8 +15,12 @@ from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import Expr, If, Let, Op, Var
 from offloom.ir.operations import ROUNDED_FUNCTIONS
 from offloom.ir.traverse import rewrite, rewrite_body
-from offloom.ir.types import I64, INDEX
+from offloom.ir.types import I64, INDEX, U8
 from offloom.support.boundary import LARGEST_EXTENT
+
+_BLOCK = 64
+
+Visitor = Callable[[Sequence[Expr], Expr], None]
 
 
 def counted(ctx: Context, flags: Arraylike) -> Mask:
@@ -84,28 +88,64 @@ def _compact(ctx: Context, mask: Mask, source: Arraylike) -> Array:
     def copy(at: Sequence[Expr], place: Expr) -> None:
         arrays.put(ctx, out, (place,), arrays.element(source, at))
 
-    # On a device each place must be written once, since the order is free.
-    _in_order(ctx, mask, copy, only_selected=ctx.gpu is not None)
+    if ctx.gpu is None and mask.flags.shape:
+        _in_blocks(ctx, mask, copy)
+    else:
+        # On a device each place must be written once, since the order is free.
+        _in_order(ctx, mask, copy)
     return replace(out, shape=(mask.count,))
 
 
-def _in_order(
-    ctx: Context, mask: Mask, visit: Callable[[Sequence[Expr], Expr], None], only_selected: bool
-) -> None:
-    """Visits the mask's indices, each with the number of true elements before it."""
+def _in_order(ctx: Context, mask: Mask, visit: Visitor) -> None:
+    """Visits the mask's true elements, each with the number of those before it."""
     flags, taken = mask.flags, ctx.mutable(ZERO, "taken")
     with arrays.each_index(ctx, flags.shape, arrays.row_major(len(flags.shape))) as at:
         chosen = ctx.freeze(arrays.element(flags, at).expr)
-        # The count limits the place, in case another thread has changed the mask meanwhile.
-        if not only_selected:
-            visit(at, ctx.let(make.op("min", taken, mask.count)))
-            ctx.assign(taken, make.add(taken, make.cast(chosen, INDEX)))
-            return
         with ctx.nested() as body:
             visit(at, ctx.let(taken))
             ctx.assign(taken, make.add(taken, ONE))
+        # The count limits the place, in case another thread has changed the mask meanwhile.
         has_room = make.TRUE if ctx.gpu else make.less(taken, mask.count)
         ctx.emit(If(make.all_of(chosen, has_room), tuple(body), (), ctx.span))
+
+
+def _in_blocks(ctx: Context, mask: Mask, visit: Visitor) -> None:
+    """Like `_in_order`, but it may visit false elements too, with the next true one's number.
+
+    Most masks have long runs, so a block is skipped or taken whole where it can be.
+    """
+    flags, taken, size = mask.flags, ctx.mutable(ZERO, "taken"), make.const(_BLOCK)
+    *outer, length = flags.shape
+    with (
+        arrays.each_index(ctx, outer, arrays.row_major(len(outer))) as row,
+        ctx.loop(make.pieces(length, size), "block") as block,
+    ):
+        first = ctx.let(make.mul(block, size), "first")
+        count = ctx.let(make.op("min", size, make.sub(length, first)), "count")
+
+        def flag(lane: Expr) -> Expr:
+            return make.cast(arrays.element(flags, [*row, make.add(first, lane)]).expr, U8)
+
+        some, before = ctx.mutable(make.const(1, U8), "some"), ctx.let(taken)
+        with ctx.nested() as counting:
+            ctx.assign(some, make.const(0, U8))
+            with ctx.loop(size) as lane:
+                ctx.assign(some, make.add(some, flag(lane)))
+        ctx.emit(If(make.equal(count, size), tuple(counting), (), ctx.span))
+        with ctx.nested() as whole:
+            with ctx.loop(size) as lane:
+                visit([*row, make.add(first, lane)], make.add(before, lane))
+            ctx.assign(taken, make.add(before, size))
+        with (
+            ctx.nested() as part,
+            ctx.loop(make.select(make.equal(some, make.const(0, U8)), ZERO, count)) as lane,
+        ):
+            chosen = ctx.freeze(flag(lane))
+            visit([*row, make.add(first, lane)], ctx.let(make.op("min", taken, mask.count)))
+            ctx.assign(taken, make.add(taken, make.cast(chosen, INDEX)))
+        has_room = make.at_most(make.add(before, size), mask.count)
+        is_whole = make.all_of(make.equal(some, make.const(_BLOCK, U8)), has_room)
+        ctx.emit(If(is_whole, tuple(whole), tuple(part), ctx.span))
 
 
 def put(ctx: Context, selection: Selection, values: Arraylike) -> None:
@@ -127,7 +167,7 @@ def put(ctx: Context, selection: Selection, values: Arraylike) -> None:
             arrays.put(ctx, target, indices, value)
 
     flags = arrays.apart_from(ctx, mask.flags, target)
-    _in_order(ctx, replace(mask, flags=flags), copy, only_selected=True)
+    _in_order(ctx, replace(mask, flags=flags), copy)
 
 
 def filled(ctx: Context, selection: Selection, otherwise: Array | Scalar) -> Lazy:
