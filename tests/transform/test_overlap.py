@@ -89,7 +89,7 @@ def test_a_small_histogram_takes_turns_with_its_copies(natively):
 
 def first_above(a, level):
     i = -1
-    for i in range(len(a)):  # noqa: B007
+    for i in range(len(a)):
         if a[i] > level:
             break
     return i

@@ -72,7 +72,7 @@ def order_loops(function: Function, planner: Planner) -> Function:
 
 
 def _slides_a_window(loop: Loop) -> bool:
-    """Whether each iteration adds a shifted view to all of one array, as in `out += w[k] * x[k:]`."""
+    """Whether each iteration adds a shifted view to a whole array: `out += w[k] * x[k:]`."""
     accesses = list(accesses_in(loop.body))
     written = {variable for a in accesses if a.writes for variable in variables(*a.indices)}
     read = {access.array for access in accesses if loop.index in variables(*access.indices)}

@@ -49,21 +49,17 @@ class Homebound:
 
     def surcharge(self, loop: Loop) -> float:
         """On the least work for threads. Fetching such an array pays only if no cache holds it."""
-        loops = [stmt for stmt in walk([loop]) if isinstance(stmt, Loop) and not stmt.rare]
-        is_light = sum(map(costs.own_cost, walk(loop.body))) <= _WORTH_MOVING
-        return (
-            is_light
-            and not any(
-                isinstance(n, Op) and n.name in ROUNDED_FUNCTIONS for n in nodes_in(loop.body)
-            )
-            and any(
-                self.families.of(access.array) in self._found
-                and loop.index in variables(*access.indices)
-                and access.array.type.ndim >= len(loops)
-                for access in accesses_in(loop.body)
+        depth = sum(isinstance(stmt, Loop) and not stmt.rare for stmt in walk([loop]))
+        cost = sum(map(costs.own_cost, walk(loop.body)))
+        names = {node.name for node in nodes_in(loop.body) if isinstance(node, Op)}
+        moves = any(
+            self.families.of(access.array) in self._found
+            and loop.index in variables(*access.indices)
+            and access.array.type.ndim >= depth
+            for access in accesses_in(loop.body)
         )
-        return _MOVING_COST * max(cost, 5) if moves and not is_heavy else 1
-        )
+        is_light = cost <= _WORTH_MOVING and names.isdisjoint(ROUNDED_FUNCTIONS)
+        return _MOVING_COST * max(cost, 5) if moves and is_light else 1
 
 
 def parts_for(loop: Loop, planner: Planner, homebound: Homebound) -> Expr | None:

@@ -140,7 +140,7 @@ def _with_marks(
 
 
 def staggered(loop: Loop, at: int, rows: int, lag: int, when: Expr) -> Body:
-    """Each row of the inner loop at `loop.body[at]` runs so many iterations behind the one above."""
+    """Each row of the inner loop at `loop.body[at]` runs `lag` iterations behind the one above."""
     code = Sketch(loop.span)
     with strips(loop, rows, code, when) as indices:
         copies = [clone(loop.body, {loop.index: index}) for index in indices]
