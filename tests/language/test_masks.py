@@ -285,5 +285,17 @@ def test_selections_share_the_count_and_the_places():
         return a[m], b[m], c[m], d[m]
 
     code = compiled(keep, numbers(30) > 0, *(numbers(30 + n)[:30].copy() for n in range(4)))
-    assert sum(bool(loop.reductions) for loop in code.loops) == 1
-    assert sum(not loop.parallel for loop in code.loops) == 2
+    passes = [stmt for stmt in code.body if stmt in code.loops]
+    assert sum(bool(loop.reductions) for loop in passes) == 1
+    assert sum(not loop.parallel for loop in passes) == 2
+
+
+def test_runs_of_a_mask_are_skipped_or_taken_whole(agrees):
+    def select(a, m):
+        return a[m]
+
+    lengths = [0, 64, 3, 200, 1, 1, 130, 63, 64, 65, 64, 128]
+    mask = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+    for shape in [(783,), (3, 261), (261, 3)]:
+        for flags in (mask, ~mask, mask | True, mask & False):
+            agrees(select, np.arange(783.0).reshape(shape), flags.reshape(shape))

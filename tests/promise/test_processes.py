@@ -212,6 +212,28 @@ def test_temporaries_are_freed_in_loops_and_after_errors(project):
     assert project.run(script) == "True"
 
 
+def test_freed_results_go_back_to_the_system_but_for_a_small_reserve(project):
+    script = """
+        @ol.jit(device="cpu")
+        def ramp(length):
+            return np.arange(length) * 2.0
+
+        def megabytes():
+            return int(open("/proc/self/statm").read().split()[1]) * 4096 / 2**20
+
+        ramp(10)
+        before = megabytes()
+        for length in range(30_000, 2_000_000, 30_000):
+            held = [ramp(length) for _ in range(8)]
+            assert all(a[-1] == 2 * (length - 1) for a in held)
+        del held
+        import ctypes
+        ctypes.CDLL(None).malloc_trim(0)
+        print(megabytes() - before < 48)
+    """
+    assert project.run(script) == "True"
+
+
 REPORT_DEVICE_ERROR = """
     try:
         print(total(np.ones(3)))

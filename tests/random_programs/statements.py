@@ -392,7 +392,7 @@ def scalar_function(w, name, nested):
         scope |= {"counters": [], "callees": [], "flags": [], "depth": 0, "lines": []}
     # It may be called in any loop, so it gets no loops of its own.
     with w.changed(**scope, trips=("1",) * 3):
-        if nested and w.chance(0.4):
+        if nested and w.chance(0.6):
             w.emit(f"{name} = lambda {names}: {typed(w, type_).bare}")
         else:
             with w.block(f"def {name}({names}):"):

@@ -30,13 +30,29 @@ def test_every_part_runs_once_in_a_context_with_one_thread(compiler, parts):
 
 
 def test_a_part_stays_on_its_thread(compiler):
-    function = compiler.jit(lambda a: 0, LAUNCH, NOTHING, task=NOTE_THREAD)
+    # Brief tasks would come back to the calling thread whenever the machine is busy.
+    lasting = "for (volatile int n = 0; n < 20000000; n++);"
+    function = compiler.jit(lambda a: 0, LAUNCH, NOTHING, task=lasting + NOTE_THREAD)
     seen = set()
     for _ in range(20):
         function(threads := cells(2))
         seen.add(tuple(threads))
     [(first, second)] = seen
     assert first == threading.get_ident() != second
+
+
+def test_after_waiting_long_for_a_brief_task_the_caller_runs_it_alone(compiler):
+    slow_once = f"if (part && {CELL}[1] < 0) for (volatile int n = 0; n < 50000000; n++);"
+    function = compiler.jit(lambda a: 0, LAUNCH, NOTHING, task=slow_once + NOTE_THREAD)
+    me, seen = threading.get_ident(), set()
+    for _ in range(10):
+        function(np.array([0, -1]))
+        function(threads := cells(2))
+        seen.add(tuple(threads))
+    assert (me, me) in seen
+    time.sleep(0.1)
+    function(threads)
+    assert threads[1] != me
 
 
 def test_the_thread_count_comes_from_the_environment(compiler, monkeypatch):

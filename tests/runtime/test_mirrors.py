@@ -5,6 +5,7 @@ import pytest
 
 import offloom as ol
 from offloom.support import boundary as b
+from tests import targets
 from tests.runtime.kernels import SPAN, returning
 
 HOST, DEVICE = 0, 1
@@ -141,9 +142,13 @@ def test_random_uses_give_what_one_memory_would(play, accelerator, layout, resid
         assert np.array_equal(actual, expected), steps
 
 
-def test_they_do_where_opencl_uses_the_hosts_memory_in_place(run_script, accelerator):
-    if accelerator != "opencl":
-        pytest.skip("only OpenCL shares memory")
+@pytest.fixture
+def opencl():
+    with targets.running_on("opencl") as name:
+        yield name
+
+
+def test_they_do_where_opencl_uses_the_hosts_memory_in_place(run_script, opencl):
     test = f"{__file__}::test_random_uses_give_what_one_memory_would"
     printed = run_script(
         f"""
