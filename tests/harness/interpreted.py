@@ -7,7 +7,6 @@ from offloom.ir import interpreter
 from offloom.ir.nodes import DECLINED, Function
 from offloom.ir.verifier import InvalidIR, verify
 from offloom.support.boundary import Manifest, Options, Speculation
-from offloom.support.kinds import unwrap
 from offloom.target.cpu import Cpu
 from tests.harness.host import Host, reach
 
@@ -44,7 +43,7 @@ class Interpreted:
     """Keeps its compiled versions between calls, so that later arguments meet earlier guards."""
 
     def __init__(self, function, speculate=True, threads=3, **options):
-        self.function = unwrap(function)
+        self.function = getattr(function, "py_func", function)
         self.speculate = speculate
         self.threads = threads
         self.options = Options(**options)

@@ -80,3 +80,28 @@ def test_an_update_in_place_may_turn_out_to_broadcast(agrees):
 def test_a_histogram_checks_no_index_in_its_loop():
     code = compiled(lambda a: np.histogram(a, 16)[0], numbers(50))
     assert not code.innermost.checks
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: np.take(a, np.arange(3), 1),
+        lambda a: np.einsum("ij,kj->ki", a, a[1:]),
+        lambda a: np.select([a.T > 0], [a.T]),
+    ],
+)
+def test_a_result_that_numpy_lays_out_in_rows_can_be_written_through_ravel(agrees, make):
+    def overwrite(a):
+        result = make(a)
+        result.ravel()[0] = 99
+        return result
+
+    assert agrees(overwrite, np.arange(20.0).reshape(4, 5))[0, 0] == 99
+
+
+def test_counting_nothing_gives_integers_even_with_weights(agrees):
+    def count(keys, weights):
+        return np.bincount(keys, weights, minlength=2)
+
+    agrees(count, np.array([1, 1, 3]), np.ones(3))
+    agrees(count, np.zeros(0, int), np.zeros(0))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+import offloom as ol
 from tests.comparison import assert_same
 from tests.language.samples import FLOATS, LARGE, all_pairs, noise, special, whole
 
@@ -258,3 +259,20 @@ def test_min_and_max_of_a_long_loop_keep_the_first_of_two_zeros(agrees):
         for length in (40, 100, 333, 5000, 90_000)
     ]
     agrees.on_each(extremes, cases)
+
+
+def test_an_exact_function_stays_exact_when_another_calls_it(device):
+    def total(x):
+        result = 0.0
+        for item in x:
+            result += item * item - item
+        return result
+
+    def call(function, x):
+        return function(x)
+
+    x = np.tile([1e8, 1.3, -1e-3, 1.1], 1000)
+    caller = ol.jit(device=device, fma=True)(call)
+    assert caller(ol.jit(total), x) == pytest.approx(total(x))
+    assert caller(ol.jit(exact=True)(total), x) == total(x)
+    assert caller(ol.jit(exact=True)(total), x[::-1]) == total(x[::-1])

@@ -9,7 +9,9 @@ from tests.random_programs.model import N, Result
 
 def kernel(w):
     forms = {time_loop: 4, pipeline: 3, contraction: 3, elimination: 1, compaction: 1}
-    return w.attempt(forms | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7})
+    return w.attempt(
+        forms | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
+    )
 
 
 def _type(w):
@@ -194,6 +196,18 @@ def front(w):
             )
     w.results.append(Result(total))
     return True
+
+
+def pivots(w):
+    """Each step reads one row and one column, and updates all."""
+    type_, (size,) = _type(w), _extents(w, 2)[1:]
+    d, (i, j, k) = _grid(w, type_, [size, size]), map(w.fresh, "ijk")
+    other = w.pick([k] * 5 + [f"{k} - 1", f"{k} // 2", i])
+    place, through = f"{d}[{i}, {j}]", f"{d}[{i}, {k}] - {d}[{other}, {j}]"
+    for level, index in enumerate(w.pick([(k, i, j), (k, i, j), (k, j, i), (i, k, j)])):
+        w.emit("    " * level + f"for {index} in range({w.pick(['', '', '2, '])}{size}):")
+    update = w.pick([f"{place} = {through}", f"if {through} < {place}: {place} = {through}"])
+    return w.emit("    " * 3 + update)
 
 
 def passes(w):

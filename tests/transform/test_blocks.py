@@ -85,7 +85,11 @@ def test_a_product_that_reads_its_own_result_is_not_blocked(natively):
                     d[i, j] = min(d[i, j], d[i, k] + d[k, j])
 
     assert BLOCKED not in remarks(shortest_paths, numbers(40, 40))
-    natively(shortest_paths, abs(numbers(40, 40)))
+    assert "runs apart" in remarks(shortest_paths, numbers(40, 40))
+    assert any(loop.vector for loop in compiled(shortest_paths, numbers(9, 9)).loops)
+    for side in (1, 2, 40, 71):
+        natively(shortest_paths, abs(numbers(side, side)) + numbers(side, side) % 2 / 2)
+    natively(shortest_paths, numbers(12, 12))
 
 
 def test_an_elimination_puts_off_its_updates(natively):

@@ -14,7 +14,7 @@ from offloom.api.devices import home_among, home_of_arguments, requested_device
 from offloom.api.dispatch import Dispatcher
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import CompileError, DeviceError
-from offloom.support.kinds import FunctionWrapper, unwrap
+from offloom.support.kinds import FunctionWrapper, exactly
 
 if TYPE_CHECKING:
     from offloom.api.tuning import Tuning
@@ -32,6 +32,7 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
     def __init__(self, function: FunctionType, device: str | None, options: Options) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function
+        self._callee = exactly(function) if options.exact else function
         self._dispatcher = Dispatcher(function, device, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -119,7 +120,7 @@ def jit(
         return MethodType(decorate(function.__func__), function.__self__)
     if isinstance(function, staticmethod | classmethod):
         return type(function)(decorate(function.__func__))
-    function = unwrap(function)
+    function = function.py_func if isinstance(function, FunctionWrapper) else function
     if not isinstance(function, FunctionType):
         raise TypeError(
             f"jit takes a function made by def or lambda, not {function!r}; "

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from offloom.analysis.aliasing import with_sources, written_in
 from offloom.analysis.facts import Facts
 from offloom.emit.c import emit_c
+from offloom.frontend.python.calls import CallsExactFunction
 from offloom.frontend.python.source import definition_of
 from offloom.frontend.python.translate import Translation, translate
 from offloom.ir.nodes import Call, Check, Enqueue, Fail, Function
@@ -68,6 +69,7 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     device_loops.bring_parallel_loops_out,
     loops.promote_elements,
     loops.find_parallel_loops,
+    order.split_at_pivots,
     device_loops.perfect_nests,
     device_loops.find_scans,
     device_loops.search_in_kernels,
@@ -84,6 +86,7 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     locality.buffer_lines,
     locality.tile_transpositions,
     order.pack_columns,
+    order.split_at_pivots,
     overlap.form_wavefronts,
     loops.speed_up_searches,
     loops.flatten_nests,
@@ -128,11 +131,18 @@ def compile_function(
     gpu: Gpu | None = None,
 ) -> Compilation:
     observe = observe or (_dump if settings.dump_ir() else lambda name, function: None)
-    planner = Planner(options, cpu, gpu)
-    with _deep_recursion(function):
-        translation = translate(
+
+    def translated(options: Options) -> Translation:
+        return translate(
             function, arguments, options, speculation, lambda: Facts(bool(speculation)), gpu
         )
+
+    with _deep_recursion(function):
+        try:
+            translation = translated(options)
+        except CallsExactFunction:
+            translation = translated(options := options._replace(exact=True, fma=False))
+        planner = Planner(options, cpu, gpu)
         observe("frontend", code := translation.function)
         for run in DEVICE_PASSES if gpu else PASSES:
             code = run(code, planner)

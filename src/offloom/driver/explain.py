@@ -17,10 +17,11 @@ from offloom.runtime.toolchain import find_toolchain
 from offloom.support.boundary import Options, Speculation
 from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import homes
-from offloom.support.remarks import Remark, RemarkKind
+from offloom.support.remarks import IN_ORDER, Remark, RemarkKind
 from offloom.support.schedule import Schedule
 from offloom.target.cpu import Cpu
 
+_VERDICTS = ("parallel", "serial", "vector", "tiled")
 _FACTS = {
     "registers": "{} registers",
     "shared_bytes": "{} bytes of shared memory",
@@ -109,11 +110,17 @@ def explain(
         options = programs.under(stored := programs.stored_schedule()).options
     compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS, gpu=gpu)
     kinds, home = get_args(RemarkKind), function.__code__.co_filename
+    explained = {
+        (r.span.file, r.span.line)
+        for r in compilation.remarks
+        if r.kind in _VERDICTS and r.message != IN_ORDER
+    }
     distinct = {
         (span.file != home, span.file, span.line, kinds.index(kind), message): Remark(
             span, kind, message
         )
         for span, kind, message in compilation.remarks
+        if message != IN_ORDER or (span.file, span.line) not in explained
     }
     remarks = tuple(distinct[key] for key in sorted(distinct))
     kernels = compilation.manifest.kernels

@@ -98,7 +98,8 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for choice in choices[:-1]:
         castable = np.can_cast(stored(choice).dtype, dtype, "same_kind")
         require(castable, TypeError, "a choice cannot be cast according to the rule 'same_kind'")
-    return _first_true(conditions, tuple(stored(choice) for choice in choices), dtype)
+    chosen = _first_true(conditions, tuple(stored(choice) for choice in choices), dtype)
+    return np.asarray(chosen, order="C")
 
 
 def _first_true(conditions: Any, choices: Any, dtype: Any) -> Any:

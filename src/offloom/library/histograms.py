@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import by_numpy, delegate, known, refuse, require, stored
+from offloom.library.intrinsics import by_numpy, delegate, known, likely, refuse, require, stored
 from offloom.library.ordering import insertion_point, real
 from offloom.library.shapes import flat
 
@@ -20,6 +20,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     require(index(minlength) >= 0, ValueError, "'minlength' must not be negative")
     require(given.astype(np.int64).min(initial=0) >= 0, ValueError, "an element is negative")
     length = max(int(given.astype(np.int64).max(initial=-1)) + 1, index(minlength))
+    if weights is not None and not likely(len(given) > 0):
+        require(real(weights).shape == (0,), ValueError, "the weights and list differ in length")
+        return np.zeros(length, np.int64)
     amounts = np.broadcast_to(1, given.shape) if weights is None else real(weights)
     require(amounts.shape == given.shape, ValueError, "the weights and list differ in length")
     totals = np.zeros(length, np.int64 if weights is None else np.float64)

@@ -99,6 +99,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     require(len(knots) > 0, ValueError, "array of sample points is empty")
     below = levels[0] if left is None else np.float64(float(left))
     above = levels[-1] if right is None else np.float64(float(right))
+    density = (len(knots) - 1) / (knots[-1] - knots[0])
 
     def level_at(point: Any) -> Any:
         if point > knots[-1]:
@@ -107,7 +108,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
             return below
         if point != point:
             return point if len(knots) > 1 else levels[0]
-        at = max(insertion_point(knots, point, True) - 1, 0)
+        # Most tables are evenly spaced.
+        at = max(min(int(((point - knots[0]) * density).astype(np.int64)), len(knots) - 1), 0)
+        if not knots[at] <= point < knots[min(at + 1, len(knots) - 1)]:
+            at = max(insertion_point(knots, point, True) - 1, 0)
         if at == len(knots) - 1 or knots[at] == point:
             return levels[at]
         return _on_line(point, knots[at], levels[at], knots[at + 1], levels[at + 1])

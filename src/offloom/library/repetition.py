@@ -37,7 +37,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
         inside = np.all((places >= -length) & (places < length))
         require(inside, IndexError, "an index is out of bounds")
     taken = source[(*(slice(None),) * number, places)]
-    return taken if places.ndim else taken.copy()
+    return np.asarray(taken, order="C") if places.ndim else taken.copy()
 
 
 @implements(np.tile)
@@ -66,12 +66,15 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         refuse("only some versions of NumPy repeat by uint64 counts", "Convert them to int64.")
     counts = np.broadcast_to(_integers(repeats), (length,))
     require(np.all(counts >= 0), ValueError, "repeats may not contain negative values")
-    ends = np.cumsum(counts)
-    places = np.empty(ends[-1] if length else 0, np.int64)
+    items = source if source.ndim == 1 else np.arange(length)
+    runs = np.empty(counts.sum(), items.dtype)
+    place = 0
     for at in range(length):
-        for place in range(ends[at] - counts[at], ends[at]):
-            places[place] = at
-    return take(source, places, number)
+        left = counts[at]
+        while left > 0:
+            runs[place] = items[at]
+            place, left = place + 1, left - 1
+    return runs if source.ndim == 1 else take(source, runs, number)
 
 
 def _stretched(items: Any, length: int) -> Any:

@@ -289,7 +289,7 @@ def buffer_lines(function: Function, planner: Planner) -> Function:
                         planner.remark(
                             let.span,
                             "fused",
-                            f"keeps only the rows that line {final.span.line} still needs",
+                            "keeps only the rows that are still needed",
                         )
                     body = changed
         return body

@@ -10,7 +10,7 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import descend, map_loops
 from offloom.analysis.facts import Facts
 from offloom.ir.nodes import Function, Load, Loop, Stmt
-from offloom.ir.traverse import has_loop, is_stable, variables, walk
+from offloom.ir.traverse import has_loop, is_stable, nodes_in, variables, walk
 from offloom.plan import loops
 from offloom.plan.costs import STRIDED_ACCESS, access_cost, is_adjacent
 from offloom.plan.device_loops import with_parallel_loops_outside
@@ -19,9 +19,12 @@ from offloom.support.remarks import Refusal
 from offloom.transform.interchange import inner_loop, interchange
 from offloom.transform.pack import pack
 from offloom.transform.simplify import simplify
+from offloom.transform.split import split_at_pivot
 from offloom.transform.unroll import is_short
 
 _SHORT = 8
+_LARGEST_SPLIT = 300
+"""In expression nodes."""
 
 
 def order_loops(function: Function, planner: Planner) -> Function:
@@ -86,6 +89,19 @@ def _slides_a_window(loop: Loop) -> bool:
             for subscript in access.indices
         )
     )
+
+
+def split_at_pivots(function: Function, planner: Planner) -> Function:
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def change(loop: Loop) -> Iterable[Stmt]:
+        if loop.parallel or len(nodes_in(loop.body)) > _LARGEST_SPLIT or is_short(loop, _SHORT):
+            return (loop,)
+        if split := split_at_pivot(loop, facts, aliases):
+            planner.remark(loop.span, "tiled", "its one iteration that others depend on runs apart")
+        return split or (loop,)
+
+    return replace(function, body=map_loops(function.body, facts, change))
 
 
 def pack_columns(function: Function, planner: Planner) -> Function:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from offloom.ir.nodes import Loop, Variable
 from offloom.support.boundary import Options
-from offloom.support.remarks import Remark, RemarkKind
+from offloom.support.remarks import IN_ORDER, Remark, RemarkKind
 from offloom.support.schedule import Schedule
 from offloom.support.span import Span
 from offloom.target.cpu import Cpu
@@ -34,7 +34,7 @@ class Planner:
         return self.options.schedule
 
     def obstacle_of(self, loop: Loop) -> str:
-        return self.obstacles.get(loop.span, "the order of its iterations matters")
+        return self.obstacles.get(loop.span, IN_ORDER)
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
         where = "on the host, " * (self.has_offloaded and kind in _OF_THE_HOST)

@@ -66,7 +66,7 @@ def start(library: ctypes.PyDLL) -> Any:
     os.register_at_fork(after_in_child=lambda: setattr(main_thread, "value", threading.get_ident()))
     return _TAKES_OBJECT(("offloom_start", library))((
         importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API,
-        MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("py_func"),
+        MISSING, REFUSED, DECLINED, FunctionWrapper, sys.intern("_callee"),
         Array, sys.intern("_phantom"), unwrap,
     ))  # fmt: skip
 

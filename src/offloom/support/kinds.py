@@ -45,9 +45,20 @@ MISSING: Final = _Missing()
 
 
 class FunctionWrapper:
-    """The base of `jit` functions. Compiled code sees `py_func` in their place."""
+    """The base of `jit` functions. Compiled code sees `_callee` in their place."""
 
     py_func: Callable[..., Any]
+    _callee: Callable[..., Any]
+
+
+def exactly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The callee for `exact=True`. The compiler knows its code, and so does the cache's key."""
+
+    def exact_call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    exact_call.__module__ = function.__module__  # So that it counts as the user's.
+    return exact_call
 
 
 class Phantom(np.ndarray):
@@ -113,7 +124,7 @@ def unwrap(obj: object) -> Any:
     """What compiled code sees: the function that a `jit` function wraps, the phantom of an array
     that stays on a device, and any other object as it is."""
     if isinstance(obj, FunctionWrapper):
-        return obj.py_func
+        return obj._callee
     if isinstance(obj, ArrayWrapper):
         return obj._phantom
     if is_foreign_array(obj):

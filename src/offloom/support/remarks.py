@@ -23,6 +23,10 @@ RemarkKind: TypeAlias = Literal[
 ]
 
 
+IN_ORDER = "the order of its iterations matters"
+"""The reason for a serial loop that the compiler itself has made."""
+
+
 class Remark(NamedTuple):
     span: Span
     kind: RemarkKind

@@ -48,7 +48,7 @@ from offloom.frontend.python.values import (
 from offloom.library import catalog, delegated, mapping, updates
 from offloom.support.boundary import FunctionKind
 from offloom.support.diagnostics import CompileError
-from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS
+from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS, exactly
 
 DEEPEST_CALLS = 200
 LARGEST_FUNCTION = 200_000
@@ -59,6 +59,10 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 _WRITE_IT_OUT = (
     "Call it outside the compiled function and pass the result in, or write it as a loop."
 )
+
+
+class CallsExactFunction(Exception):
+    """The whole translation must be done again, as with `exact=True`."""
 
 
 def call(ctx: Context, function: Value, /, *args: Value, **kwargs: Value) -> Value:
@@ -111,21 +115,25 @@ def _call_object(
         return call(ctx, found, *args, **kwargs)
     if isinstance(obj, np.ufunc):
         return _call_ufunc(ctx, obj, args, kwargs)
-    if isinstance(obj, type):
+    if isinstance(obj, type) and _name(obj) != "prange":
         return _construct(ctx, function, args, kwargs)
     if isinstance(obj, FunctionType) and (catalog.owns(obj) or _is_users(ctx, function)):
         with _blaming_the_caller(ctx, obj):
             return _call_function(ctx, function, args, kwargs)
     if getattr(obj, "__objclass__", None) is str:
         return Deferred((function, *args, *kwargs.values()), tuple(kwargs))
-    if _name(obj) == "prange" and obj.__module__.startswith("offloom"):
-        return Range(make_range(ctx, *args).items, unordered=True)
+    if _name(obj) == "prange" and (home := obj.__module__.partition(".")[0]) in (
+        "offloom",
+        "numba",
+    ):
+        return Range(make_range(ctx, *args).items, unordered=home == "offloom")
     if function.register is not None and (bound := _unwrapped(ctx, function, kwargs)):
         return call(ctx, bound, *args, **kwargs)
     ctx.refuse(f"{_name(obj)} cannot be called in compiled code", _WRITE_IT_OUT)
 
 
 _signature = cache(inspect.signature)
+_EXACT_CALL = exactly(print).__code__
 
 
 def _accepts(
@@ -272,6 +280,8 @@ def _defaulted(node: ast.FunctionDef | ast.Lambda) -> list[str]:
 def _call_function(
     ctx: Context, function: Static, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:
+    if function.obj.__code__ is _EXACT_CALL and (ctx.options.fma or not ctx.options.exact):
+        raise CallsExactFunction
     definition = definition_of(function.obj)
     node = definition.node
     positional = [arg.arg for arg in (*node.args.posonlyargs, *node.args.args)]

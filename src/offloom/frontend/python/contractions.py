@@ -220,6 +220,9 @@ def _sum_of_products(
 def _by_matmul(
     ctx: Context, terms: Sequence[_Term], output: str, extents: dict[str, Expr], dtype: str
 ) -> Value | None:
+    owners = ([label in term.labels for term in terms] for label in output)
+    if next((owner for owner in owners if not all(owner)), None) == [False, True]:
+        terms = terms[::-1]  # So that the product has the output's order in memory.
     left, right = (set(term.labels) for term in terms)
     stack, rows, columns = (
         "".join(label for label in output if label in group)

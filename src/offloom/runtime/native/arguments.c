@@ -218,7 +218,7 @@ static Object *follow(const Step *step, Object *function, Object *const *argumen
     }
     if (found->type != step->type && PyType_IsSubtype(found->type, wrapper_type)) {
         Object *wrapper = found;
-        found = PyObject_GetAttr(wrapper, py_func_name);
+        found = PyObject_GetAttr(wrapper, callee_name);
         Py_DecRef(wrapper);
     }
     return found;

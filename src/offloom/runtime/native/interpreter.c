@@ -11,7 +11,7 @@ unsigned long offloom_main_thread;
 static int receive(Object *shared) {
     static Object **const places[] = {
         &missing,      &refused,    &declined,     &wrapper_type,
-        &py_func_name, &array_type, &phantom_name, &unwrap,
+        &callee_name, &array_type, &phantom_name, &unwrap,
     };
     Py_IncRef(shared);
     for (size_t index = 0; index < sizeof places / sizeof *places; index++)

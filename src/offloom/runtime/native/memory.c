@@ -80,7 +80,9 @@ static Buffer *new_buffer(ol_index bytes, int zeroed) {
         size += -size % HUGE_PAGE < size / 8 ? -size % HUGE_PAGE : 0;
         spare = HUGE_PAGE;
     }
-    char *block = zeroed ? calloc(size + spare, 1) : malloc(size + spare), *start = block;
+    /* calloc might clear it before it is advised to have huge pages. */
+    int is_lazy = zeroed && (!is_huge || bytes >= LAZY_ZERO_BYTES);
+    char *block = is_lazy ? calloc(size + spare, 1) : malloc(size + spare), *start = block;
     if (!block)
         return 0;
     if (is_huge) {
@@ -93,7 +95,7 @@ static Buffer *new_buffer(ol_index bytes, int zeroed) {
     data += -(size_t)data % ALIGNMENT;
     buffer = (Buffer *)data - 1;
     *buffer = (Buffer){.data = data, .block = block, .bytes = bytes, .room = bytes};
-    return buffer;
+    return reuse(buffer, bytes, zeroed && !is_lazy);
 }
 
 static void enlist(Context *context, Buffer *buffer) {

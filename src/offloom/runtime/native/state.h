@@ -84,7 +84,7 @@ typedef struct DeviceHooks {
 } DeviceHooks;
 
 /* Objects that Python hands over once. */
-static Object *missing, *refused, *declined, *wrapper_type, *py_func_name;
+static Object *missing, *refused, *declined, *wrapper_type, *callee_name;
 static Object *array_type, *phantom_name, *unwrap;
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
