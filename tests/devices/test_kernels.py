@@ -409,3 +409,20 @@ def test_an_element_that_every_row_adds_to_gets_each_part_once(agrees):
                 sums[1 + i % 2] = max(sums[1 + i % 2], x[i, j] * i)
 
     agrees(totals, numbers(300, 20, dtype=np.int64), numbers(3, dtype=np.int64))
+
+
+def test_a_pipeline_of_stencils_is_one_launch_unless_it_overwrites_its_source(agrees):
+    def slopes(a):
+        smooth = a[:-2] + 2 * a[1:-1] + a[2:]
+        return abs(smooth[:, 2:] - smooth[:, :-2])
+
+    def edges(a):
+        found = slopes(a)
+        return found[1:] > found[:-1]
+
+    def in_place(a):
+        smooth = a[:-1] + a[1:]
+        a[1:-1] = smooth[1:] - smooth[:-1]
+
+    assert launches(agrees, edges, numbers(40, 37)) == 1
+    assert launches(agrees, in_place, numbers(40, 37)) > 1

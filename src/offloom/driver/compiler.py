@@ -66,6 +66,7 @@ _FOR_ALL: tuple[Pass, ...] = (
 )
 _FOR_DEVICES: tuple[Pass, ...] = (
     loops.find_parallel_loops,
+    device_loops.recompute_temporaries,
     device_loops.bring_parallel_loops_out,
     loops.promote_elements,
     loops.find_parallel_loops,

@@ -2,32 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from offloom.analysis.accesses import accesses_in
+from offloom.analysis.accesses import Access, accesses_in
 from offloom.analysis.aliasing import Aliases, Families, written_in
-from offloom.analysis.context import descend, map_loops
+from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
 from offloom.analysis.scans import running_totals
-from offloom.ir.nodes import Body, Function, If, Loop, Stmt
-from offloom.ir.traverse import has_loop, map_bodies, map_statements, walk
+from offloom.ir.nodes import Body, Expr, Function, If, Let, Loop, Op, Stmt
+from offloom.ir.operations import ROUNDED_FUNCTIONS
+from offloom.ir.traverse import (
+    allocations,
+    bodies,
+    has_loop,
+    map_bodies,
+    map_statements,
+    nodes,
+    used_in,
+    variables,
+    walk,
+)
 from offloom.plan.loops import is_plain_search
 from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.transform.distribute import distribute, unswitch
 from offloom.transform.interchange import interchange
 from offloom.transform.nests import with_definitions_sunk
+from offloom.transform.recompute import recompute
 from offloom.transform.search import in_growing_blocks
 from offloom.transform.updates import with_plain_updates
 
+_MOST_RECOMPUTED = 800
+"""In expression nodes."""
+_FARTHEST_READER = 40
+"""In statements."""
 _FIRST_BLOCK = 2**18
 """Of a search. A device tests so many in about the time that the answer takes to come back."""
 
 
 def _is_map(stmt: Stmt) -> bool:
     return isinstance(stmt, Loop) and stmt.parallel and not stmt.reductions
+
+
+def recompute_temporaries(function: Function, planner: Planner) -> Function:
+    """Arithmetic costs a device far less than a launch and a round trip through memory."""
+    facts, aliases = Facts.at_entry(function), Aliases(function)
+
+    def visit(body: Body) -> Body:
+        body = tuple(
+            descend(s, facts, visit) if bodies(s) and not _is_map(s) else s
+            for s in in_order(body, facts)
+        )
+        with facts.scope():
+            for stmt in body:
+                if isinstance(stmt, Let):
+                    facts.step_over(stmt)
+            uses = Counter(used_in(body))
+            for array in allocations(body):
+                at = next(
+                    n for n, s in enumerate(body) if isinstance(s, Let) and s.variable is array
+                )
+                near = body[at : at + _FARTHEST_READER]
+                if used_in(near).count(array) == uses[array] and (
+                    changed := recompute(near, facts, aliases, _is_worth_recomputing)
+                ):
+                    planner.remark(near[0].span, "fused", "is worked out again where it is read")
+                    uses.subtract(used_in(near))
+                    uses.update(used_in(changed))
+                    body = (*body[:at], *changed, *body[at + len(near) :])
+        return body
+
+    return replace(function, body=visit(function.body)) if planner.schedule.fusion else function
+
+
+def _is_worth_recomputing(value: Expr, reads: Sequence[Access]) -> bool:
+    parts = nodes(value)
+    is_costly = any(isinstance(p, Op) and p.name in (*ROUNDED_FUNCTIONS, "pow") for p in parts)
+    for read in reads:
+        loops = [step for step in read.path if isinstance(step, Loop)]
+        if not (loops and loops[0].parallel) or not {loop.index for loop in loops} <= set(
+            variables(*read.indices)
+        ):
+            return False
+    return len(reads) * len(parts) <= _MOST_RECOMPUTED and (len(reads) == 1 or not is_costly)
 
 
 def bring_parallel_loops_out(function: Function, planner: Planner) -> Function:

@@ -35,7 +35,6 @@ FAMILY_FLAGS = {
         *("-falign-loops=32", "-falign-jumps=32"),  # Or a tight loop's speed is a matter of luck.
         "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
         "-fno-tree-loop-distribute-patterns",  # Calls of memcpy cost more than short loops.
-        "-fno-thread-jumps",  # It turns selections on one flag into branches, which stay scalar.
     ],
     "clang": ["-Wno-pass-failed"],
 }
@@ -51,7 +50,10 @@ VECTOR_MATH_FLAGS = {
 }
 """For sources that declare vector functions. Other code is better off without them."""
 
-_KEEPING_BRANCHES_SIMPLE = {"gcc": ["-fno-tree-sink", "-fno-tree-pre"], "clang": []}
+_KEEPING_BRANCHES_SIMPLE = {
+    "gcc": ["-fno-tree-sink", "-fno-tree-pre", "-fno-thread-jumps"],
+    "clang": [],
+}
 """These passes move code into branches, which then cannot be vectorised."""
 
 if platform.machine() == "x86_64":

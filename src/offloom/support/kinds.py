@@ -57,8 +57,10 @@ def exactly(function: Callable[..., Any]) -> Callable[..., Any]:
     def exact_call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
-    exact_call.__module__ = function.__module__  # So that it counts as the user's.
     return exact_call
+
+
+EXACT_CALL = exactly(print).__code__
 
 
 class Phantom(np.ndarray):
@@ -397,7 +399,7 @@ def _known_name(obj: Any) -> str | None:
         return None if owner_name is None else f"{owner_name}.{obj.__name__}"
     if cls is _NUMPY_FUNCTION:
         return f"{obj.__module__}.{obj.__qualname__}"
-    if cls is FunctionType:
+    if cls is FunctionType and obj.__code__ is not EXACT_CALL:
         # Not `__module__`, which `functools.wraps` copies to a user's wrapper.
         home = str(obj.__globals__.get("__name__"))
         if home.partition(".")[0] in _KNOWN_PACKAGES:

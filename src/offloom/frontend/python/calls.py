@@ -48,7 +48,7 @@ from offloom.frontend.python.values import (
 from offloom.library import catalog, delegated, mapping, updates
 from offloom.support.boundary import FunctionKind
 from offloom.support.diagnostics import CompileError
-from offloom.support.kinds import DTYPE_NAMES, NUMBER_KINDS, exactly
+from offloom.support.kinds import DTYPE_NAMES, EXACT_CALL, NUMBER_KINDS
 
 DEEPEST_CALLS = 200
 LARGEST_FUNCTION = 200_000
@@ -133,7 +133,6 @@ def _call_object(
 
 
 _signature = cache(inspect.signature)
-_EXACT_CALL = exactly(print).__code__
 
 
 def _accepts(
@@ -280,7 +279,7 @@ def _defaulted(node: ast.FunctionDef | ast.Lambda) -> list[str]:
 def _call_function(
     ctx: Context, function: Static, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:
-    if function.obj.__code__ is _EXACT_CALL and (ctx.options.fma or not ctx.options.exact):
+    if function.obj.__code__ is EXACT_CALL and (ctx.options.fma or not ctx.options.exact):
         raise CallsExactFunction
     definition = definition_of(function.obj)
     node = definition.node
