@@ -18,6 +18,7 @@ CPU = Cpu(
     ),
     compiler="gcc",
     threaded=True,
+    has_streaming_stores=True,
 )
 """Fixed, so that the IR is the same on every machine."""
 

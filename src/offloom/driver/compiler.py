@@ -53,12 +53,14 @@ def _always(transform: Callable[[Function], Function]) -> Pass:
     return run
 
 
-_FOR_ALL: tuple[Pass, ...] = (
+_ANALYSING: tuple[Pass, ...] = (
     loops.unroll_short_loops,
     _always(simplify),
     loops.expose_reductions,
     loops.hoist_checks,
     loops.find_parallel_loops,
+)
+_FUSING: tuple[Pass, ...] = (
     loops.fuse_loops,
     loops.contract_temporaries,
     _always(simplify),
@@ -66,7 +68,6 @@ _FOR_ALL: tuple[Pass, ...] = (
 )
 _FOR_DEVICES: tuple[Pass, ...] = (
     loops.find_parallel_loops,
-    device_loops.recompute_temporaries,
     device_loops.bring_parallel_loops_out,
     loops.promote_elements,
     loops.find_parallel_loops,
@@ -106,8 +107,14 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     align_vectors,
     choose_streaming_stores,
 )
-PASSES = _FOR_ALL + _FOR_THE_HOST
-DEVICE_PASSES = _FOR_ALL + _FOR_DEVICES + _FOR_THE_HOST
+PASSES = (*_ANALYSING, *_FUSING, *_FOR_THE_HOST)
+DEVICE_PASSES = (
+    *_ANALYSING,
+    device_loops.recompute_temporaries,
+    *_FUSING,
+    *_FOR_DEVICES,
+    *_FOR_THE_HOST,
+)
 
 _PYTHON_FRAMES = 12_000
 """Room for expressions of about 1,000 operators, and for as many `elif`s as Python allows."""

@@ -32,7 +32,7 @@ FAMILY_FLAGS = {
         "-fpeel-loops",  # Keeps the accumulators of a reduction's lanes in registers.
         "--param=max-completely-peel-times=4",  # Peeling the remainders too only costs time.
         "-fno-tree-slp-vectorize",  # Packing scalars lengthens the chains of an ODE step.
-        *("-falign-loops=32", "-falign-jumps=32"),  # Or a tight loop's speed is a matter of luck.
+        *("-falign-loops=64", "-falign-jumps=16:8"),  # Or a tight loop's speed is down to luck.
         "-fno-tree-reassoc",  # It lengthens the chains of minima in recurrences.
         "-fno-tree-loop-distribute-patterns",  # Calls of memcpy cost more than short loops.
     ],
