@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from offloom.analysis.accesses import Access, accesses_in
+from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
+    ArrayVar,
     Assign,
     Body,
     Const,
@@ -55,6 +59,7 @@ _OPERATORS = (
     | dict.fromkeys(("div", "sqrt", "floordiv", "mod"), 4.0)
     | {"pow": 40.0, "fmod": 30.0}
 )
+_LATENCIES = {"min": 2, "max": 2, "mul": 3, "div": 12, "floordiv": 12, "mod": 12, "sqrt": 18}
 _LARGEST_BOUND = 40
 
 
@@ -69,6 +74,33 @@ def own_cost(stmt: Stmt) -> float:
         elif isinstance(node, Load | Alloc):
             total += 0.6 if isinstance(node, Load) else 40
     return total
+
+
+def recurrence_latency(loop: Loop, facts: Facts) -> float:
+    """From the element or variable that one iteration leaves, to the one that the next does."""
+
+    def place(array: ArrayVar, indices: Iterable[Expr]) -> object:
+        return array, [facts.symbols.polynomial(index) for index in indices]
+
+    earlier = replacing({loop.index: make.sub(loop.index, make.ONE)})
+    stores = [stmt for stmt in walk(loop.body) if isinstance(stmt, Store)]
+    left = [place(s.array, (rewrite(index, earlier) for index in s.indices)) for s in stores]
+    ready: dict[Any, float] = {}
+
+    def time(value: Any) -> float:
+        if isinstance(value, Load):
+            return 0 if place(value.array, value.indices) in left else -math.inf
+        if not isinstance(value, Op):
+            return ready.get(value, -math.inf)
+        own = _LATENCIES.get(value.name, 1) + 2 * value.type.is_float
+        return max(map(time, value.args), default=-math.inf) + own
+
+    for stmt in walk(loop.body):
+        if isinstance(stmt, Assign) and stmt.variable in variables(stmt.value):
+            ready.setdefault(stmt.variable, 0)
+        if isinstance(stmt, Let | Assign):
+            ready[stmt.variable] = time(stmt.value)
+    return max([0, *ready.values(), *(time(store.value) for store in stores)])
 
 
 def is_adjacent(access: Access, index: Var) -> bool | None:

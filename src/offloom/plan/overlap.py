@@ -39,7 +39,7 @@ from offloom.ir.traverse import (
     variables,
     walk,
 )
-from offloom.plan.costs import own_cost
+from offloom.plan.costs import own_cost, recurrence_latency
 from offloom.plan.planner import Planner
 from offloom.plan.threads import THREADS
 from offloom.transform.interchange import inner_loop
@@ -56,6 +56,8 @@ _ACCUMULATORS = 16
 _MOST_COPIES, _MOST_BINS = 8, 512
 _LEAST_SPREAD = 32768
 """The iterations that pay for clearing and adding up the copies."""
+_LONG_WAIT = 4
+"""In cycles. A shorter recurrence keeps a core busy by itself."""
 _BAND = 32
 _LEAST_TILE = 256
 _WHOLE = const(2**40)
@@ -79,17 +81,24 @@ def form_wavefronts(function: Function, planner: Planner) -> Function:
     def overlapped(loop: Loop, found: Front) -> Body:
         inner = loop.body[found.at]
         assert isinstance(inner, Loop)
+        waits = recurrence_latency(inner, facts) >= _LONG_WAIT
+        has_tiles = inner_loop(loop) and planner.cpu.threaded
+        if not (waits or has_tiles):
+            return (loop,)
         message = f"runs as a wavefront, each iteration {found.lag} behind the one before"
         planner.remark(loop.span, "tiled", message)
         length = make.trips(inner.start, inner.stop)
-        if not (inner_loop(loop) and planner.cpu.threaded):
+        if not has_tiles:
             is_long = make.less(const(rows * found.lag), length) if found.has_edges else make.TRUE
             return staggered(loop, found.at, rows, found.lag, is_long)
         code = Sketch(loop.span)
         tile = in_waves(loop, found, *_tile_of(length, found.lag, code), code)
+        in_step = staggered(tile, found.at, rows, found.lag, make.TRUE) if waits else (tile,)
         return map_statements(
             code.body,
-            lambda s: staggered(tile, found.at, rows, found.lag, make.TRUE) if s is tile else (s,),
+            lambda stmt: (
+                in_step if isinstance(stmt, Loop) and stmt.index is tile.index else (stmt,)
+            ),
         )
 
     def visit(body: Body) -> Body:
