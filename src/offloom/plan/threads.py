@@ -34,7 +34,9 @@ class Homebound:
         for stmt in body:
             if isinstance(stmt, Call):
                 self._found.update(
-                    self.families.of(v) for v in stmt.values if isinstance(v, ArrayVar)
+                    self.families.of(v)
+                    for v in (*stmt.values, *stmt.results)
+                    if isinstance(v, ArrayVar)
                 )
             elif not isinstance(stmt, Loop) or (not stmt.parallel and has_loop(stmt.body)):
                 for inner in bodies(stmt):
