@@ -38,7 +38,7 @@ def statement(w):
     if w.trips:
         weights |= {store: 14, jump: 2}
     if w.hazard:
-        weights |= {complain if w.hazard in _RAISED_BY_USERS else provoke: 8}
+        weights |= {complain: 24} if w.hazard in _RAISED_BY_USERS else {provoke: 8}
     return w.attempt(weights)
 
 
@@ -322,9 +322,9 @@ def jump(w):
         return w.emit(w.pick(w.jumps))
 
 
-def _seldom(w):
+def _seldom(w, one_in=7):
     """A condition that mostly fails, so that most calls reach the end."""
-    rare = f"{leaf(w, 'int', ())} % 7 == {w.pick(range(7))}"
+    rare = f"{leaf(w, 'int', ())} % {one_in} == {w.pick(range(one_in))}"
     return f"{rare} and {condition(w, 0)}" if w.trips or w.chance(0.5) else rare
 
 
@@ -346,9 +346,9 @@ def _message(w):
 def complain(w):
     w.raises_in_loop |= bool(w.trips)
     if w.hazard == "AssertionError":
-        return w.emit(f"assert not ({_seldom(w)})" + w.pick(["", f", {_message(w)}"]))
+        return w.emit(f"assert not ({_seldom(w, 4)})" + w.pick(["", f", {_message(w)}"]))
     if w.hazard in ("RuntimeError", "ValueError"):
-        with w.block(f"if {_seldom(w)}:"):
+        with w.block(f"if {_seldom(w, 4)}:"):
             return w.emit(f"raise {w.hazard}({_message(w)})")
     return w.emit(f"assert n >= 0, {_message(w)}")
 
