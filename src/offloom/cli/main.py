@@ -9,6 +9,7 @@ import click
 from offloom import __version__
 from offloom.cli.cache import cache
 from offloom.cli.devices import devices
+from offloom.cli.mapping import check_command, map_command
 from offloom.support.diagnostics import CompileError, DeviceError
 
 
@@ -28,9 +29,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[cache, devices],
+    commands=[cache, check_command, devices, map_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="offloom %(version)s")
 def main() -> None:
-    """Compiles plain Python and NumPy to threaded, vectorised code."""
+    """Compiles plain Python and NumPy for CPUs and GPUs, and maps the data of OpenMP programs."""

@@ -1,0 +1,1 @@
+"""Write and check the data mappings of OpenMP programs."""

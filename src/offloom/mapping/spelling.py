@@ -1,0 +1,458 @@
+"""Write a section of storage as an item of a clause, and read such an item back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from offloom.analysis import polynomial as poly
+from offloom.analysis.polynomial import Polynomial
+from offloom.ir import make
+from offloom.ir.nodes import Expr, Op, Var
+from offloom.ir.traverse import nodes
+from offloom.mapping.families import Model
+from offloom.mapping.lexicon import Lexicon, divided
+from offloom.mapping.moves import Move, section_at
+from offloom.mapping.names import Formula, Found, Path, Scope, combined, length_of
+from offloom.mapping.sections import ALL, Bound, Range, Section, bound
+from offloom.mapping.storage import GARBAGE, Pointer, Storage
+from offloom.mapping.trace import Point
+
+_SMALL_RECORD = 256
+"""In bytes. One of at most this size moves whole."""
+_LONGEST_FORMULA = 7
+"""In operands and operators."""
+_COUNTER_NAMES = ("row", "row2", "row3")
+
+
+class Spelling(NamedTuple):
+    path: Path
+    lower: Formula | None = None
+    length: Formula | None = None
+    """None for the whole of what the path names."""
+    loops: tuple[tuple[Var, Formula, Formula], ...] = ()
+    """Each counter, from and below what."""
+    is_guarded: bool = False
+    """The length is 0 if the pointer is null."""
+
+    def text(self, names: dict[Expr, str], base: str | None = None) -> str:
+        base = base or self.path.text(names)
+        if self.lower is None or self.length is None:
+            return base
+        length = self.length.text(names)
+        return f"{base}[{self.lower.text(names)}:{f'({base} ? {length} : 0)' if self.is_guarded else length}]"
+
+    @property
+    def size(self) -> int:
+        parts = (length_of(formula) for formula in (self.lower, self.length) if formula)
+        return 4 * len(self.path.steps) + 4 * self.path.has_call + sum(parts)
+
+
+class Speller:
+    def __init__(self, model: Model) -> None:
+        self.model, self.numbers, self.sections = model, model.numbers, model.sections
+        self.counters = tuple(self.numbers.between(0) for _ in _COUNTER_NAMES)
+        self._scopes: dict[Point, Scope] = {}
+        self._lexicons: dict[Point, Lexicon] = {}
+
+    @cached_property
+    def names(self) -> dict[Expr, str]:
+        """Of the macros and the counters."""
+        taken = b"\n".join(
+            source.code for source in self.model.tracer.program.parser.sources.values()
+        )
+        counters = (
+            name if name.encode() not in taken else f"mapped_{name}" for name in _COUNTER_NAMES
+        )
+        return {**self.numbers.macros, **dict(zip(self.counters, counters, strict=True))}  # type: ignore[dict-item]
+
+    def scope(self, point: Point) -> Scope:
+        if point not in self._scopes:
+            self._scopes[point] = Scope(self.model, point)
+        return self._scopes[point]
+
+    def lexicon(self, point: Point) -> Lexicon:
+        if point not in self._lexicons:
+            self._lexicons[point] = Lexicon(self.scope(point), self.counters)
+        return self._lexicons[point]
+
+    # --- Writing ---
+
+    def ways(
+        self, point: Point, storage: Storage, section: Section, is_whole_object: bool = False
+    ) -> Iterator[list[Spelling]]:
+        """Each covers the section, and lies within the storage. The best come first."""
+        lexicon, found = self.lexicon(point), []
+        with self.numbers.assuming(point.known):
+            for path, named in lexicon.places.get(storage, ()):
+                writer = _Writer(self, lexicon, storage, is_whole_object)
+                if (spelt := writer.in_rows(path, named, section)) is not None:
+                    found.append(spelt)
+
+        def rank(spelt: list[Spelling]) -> tuple[float, int]:
+            moves = [self.read(point, one) for one in spelt]
+            size = sum(
+                self.sections.usual_size(m.section, storage) for m in moves if m and m.section
+            )
+            return size, sum(one.size for one in spelt)
+
+        return iter(sorted(found, key=rank) if len(found) > 1 else found)
+
+    def attachments(
+        self, point: Point, holder: Storage, cells: Section, target: Storage
+    ) -> Iterator[Spelling]:
+        """Items without length, through the pointers in those cells."""
+        lexicon, zero = self.lexicon(point), Formula(make.ZERO)
+        for path, found in lexicon.places.get(target, ()):
+            if (
+                found.type.kind == "pointer"
+                and found.cell
+                and found.cell is found.place
+                and found.cell.storage is holder
+            ):
+                used = [
+                    c
+                    for c in self.counters
+                    if any(c in nodes(v) for v in (found.cell.offset, *found.cell.rows))
+                ]
+                with self.numbers.assuming(point.known):
+                    loops = _Writer(self, lexicon, holder, False).over_cells(
+                        found.cell, used, cells
+                    )
+                if loops is not None:
+                    yield Spelling(path, zero, zero, loops)
+
+    # --- Reading ---
+
+    def read(self, point: Point, spelling: Spelling) -> Move | None:
+        """None if it cannot be said what it stands for there."""
+        scope, sections = self.scope(point), self.sections
+        found = scope.follow(spelling.path)
+        if found is None:
+            return None
+        first, size = (
+            found.value if found.type.is_address else found.place,
+            scope.size_of(found.type),
+        )
+        step = scope.size_of(found.type.target) if spelling.length else make.ONE
+        if not isinstance(first, Pointer) or step is None:
+            return None
+        if spelling.lower and spelling.length:
+            lower, length = scope.number(spelling.lower), scope.number(spelling.length)
+            if lower is None or length is None:
+                return None
+            first, size = first.plus(make.mul(lower, step)), make.mul(length, step)
+        ranges = [
+            (counter, scope.number(start), scope.number(stop))
+            for counter, start, stop in spelling.loops
+        ]
+        if size is None or any(start is None or stop is None for _, start, stop in ranges):
+            return None
+
+        def swept(section: Section) -> Section:
+            for counter, start, stop in ranges[::-1]:
+                assert start and stop
+                rank, ends = (
+                    self.numbers.facts.symbols.rank(counter),
+                    (start, make.sub(stop, make.ONE)),
+                )
+                section = tuple(
+                    tuple(
+                        None
+                        if own is None
+                        else bound(poly.replaced(dict(own), rank, self.numbers.polynomial(end)))
+                        for own, end in zip(axis, ends, strict=True)
+                    )  # type: ignore[misc]
+                    for axis in section
+                )
+            return section
+
+        storage, end, cell = first.storage, make.add(first.offset, size), None
+        if found.cell:
+            holder = section_at(found.cell, make.add(found.cell.offset, make.const(8)), sections)
+            cell = (found.cell.storage, sections.normal(swept(holder), found.cell.storage))
+        if self.numbers.value(size) == 0 or not storage.is_mappable:
+            return Move("alloc", storage, None, None, cell)
+        exact, extent = section_at(first, end, sections), self.extent(first)
+        fits = self._fits(point, first, end, extent, spelling)
+        if first.rows and extent and sections.at_most(sections.of(extent), sections.of(end)):
+            exact = (*exact[:-1], (exact[-1][0], None))
+        section = sections.normal(
+            swept(exact), storage, max((self.numbers.value(step) or 1) - 1, 0)
+        )
+        return Move("alloc", storage, section, None, cell, fits=fits)
+
+    def extent(self, pointer: Pointer) -> Expr | None:
+        extent = pointer.storage.extent
+        for index, row in zip(pointer.storage.indices[::-1], pointer.rows[::-1], strict=False):
+            extent = extent and self.numbers.in_iteration(extent, index, row)
+        return extent
+
+    def _fits(
+        self, point: Point, first: Pointer, end: Expr, extent: Expr | None, spelling: Spelling
+    ) -> bool | None:
+        storage, sections = first.storage, self.sections
+        if storage.kind == "null":
+            return spelling.is_guarded
+        if extent is None:
+            return None
+        if self.numbers.agree(extent, end):
+            return True
+        if spelling.is_guarded:
+            extent = sections.unguarded(extent, storage)
+        end = make.add(first.offset, sections.unguarded(make.sub(end, first.offset), storage))
+        with self.numbers.assuming(point.known):
+            return sections.proves_order(
+                sections.of(end), sections.of(extent)
+            ) and sections.proves_order((), sections.of(first.offset))
+
+
+def _is_same_minimum(first: Expr, second: Expr) -> bool:
+    both = [value for value in (first, second) if isinstance(value, Op) and value.name == "min"]
+    return len(both) == 2 and set(both[0].args) == set(both[1].args)
+
+
+class _Writer:
+    """Spells sections of one storage. The facts of the point must be assumed."""
+
+    def __init__(
+        self, speller: Speller, lexicon: Lexicon, storage: Storage, is_whole_object: bool
+    ) -> None:
+        self.speller, self.lexicon, self.storage = speller, lexicon, storage
+        self.sections, self.numbers, self.scope = speller.sections, speller.numbers, lexicon.scope
+        self.is_whole_object = is_whole_object
+        self.extent: Expr | None = None
+
+    def in_rows(self, path: Path, found: Found, section: Section) -> list[Spelling] | None:
+        pointer, counters = found.value, self.speller.counters
+        assert isinstance(pointer, Pointer)
+        if any(counter in nodes(pointer.offset) for counter in counters):
+            return None
+        loops = []
+        closed = self.sections.closed(section, self.storage)[:-1][
+            len(section) - 1 - len(pointer.rows) :
+        ]
+        for row, (low, high) in zip(pointer.rows, closed, strict=False):
+            if low is None or high is None:
+                return None
+            if row in counters:
+                start, stop = self.lexicon.formula(dict(low)), self.lexicon.formula(dict(high))
+                if start is None or stop is None or not isinstance(row, Var):
+                    return None
+                loops.append((row, start, stop))
+            elif not self.sections.contains(
+                ((self.sections.of(row), self.sections.of(make.add(row, make.ONE))),),
+                ((low, high),),
+            ):
+                return None
+        if len(loops) < sum(isinstance(s, Formula) and s.expr in counters for s in path.steps):
+            return None
+        self.extent = self.speller.extent(pointer)
+        spelt = self.bytes(path, found, section[-1])
+        return None if spelt is None else [one._replace(loops=tuple(loops)) for one in spelt]
+
+    def over_cells(
+        self, cell: Pointer, counters: list[Var], cells: Section
+    ) -> tuple[tuple[Var, Formula, Formula], ...] | None:
+        """The loops that take a cell over all of a section of its table."""
+        loops, closed = [], self.sections.closed(cells, cell.storage)
+        for position, (low, high) in zip(
+            (*cell.rows, cell.offset), closed[-len(cell.rows) - 1 :], strict=False
+        ):
+            counter = next((c for c in counters if c in nodes(position)), None)
+            if counter is None:
+                own = (
+                    (self.sections.of(position), self.sections.of(make.add(position, make.ONE))),
+                )
+                if self.sections.are_apart(own, ((low, high),)):
+                    return None
+                continue
+            step, first = poly.split(
+                self.numbers.polynomial(position), self.numbers.facts.symbols.rank(counter)
+            )
+            if low is None or high is None:
+                return None
+            ends = [self._count(poly.minus(dict(end), first), step, True) for end in (low, high)]
+            start, stop = (None if end is None else self.lexicon.formula(end) for end in ends)
+            if start is None or stop is None:
+                return None
+            loops.append((counter, start, stop))
+        return tuple(loops)
+
+    def _count(self, size: Polynomial, step: Polynomial, rounds_up: bool) -> Polynomial | None:
+        """How many steps a number of bytes is."""
+        for value, divisor in ((size, step), map(self.numbers.without_names, (size, step))):
+            whole, rest = divided(value, divisor)
+            over, unit = (
+                poly.value_of(self.numbers.without_names(rest)),
+                poly.value_of(self.numbers.without_names(divisor)),
+            )
+            if over == 0:
+                return whole
+            if over is not None and unit:
+                return poly.minus(whole, {}, -(-over // unit) if rounds_up else over // unit)
+        return None
+
+    def bytes(self, path: Path, found: Found, wanted: Range) -> list[Spelling] | None:
+        if found.type.is_address:
+            return self._elements(path, found, wanted)
+        assert isinstance(found.value, Pointer)
+        start = found.value.offset
+        own = (
+            self.sections.of(start),
+            self.sections.of(make.add(start, make.const(found.type.size))),
+        )
+        if (
+            not self.sections.contains(self.sections.normal((own,), self.storage), (wanted,))
+            or path.has_call
+        ):
+            return None
+        record = found.type.record
+        if not record or found.type.size <= _SMALL_RECORD or self.is_whole_object:
+            return [Spelling(path)]
+        spelt = []
+        for field in record.fields.values():
+            ends = (make.add(start, make.const(field.offset + n)) for n in (0, field.type.size))
+            part: Range = tuple(map(self.sections.of, ends))  # type: ignore[assignment]
+            if not self.sections.are_apart((part,), (wanted,)):
+                inner = self.scope.field(found, field)
+                if inner and not inner.type.is_aggregate:
+                    spelt.append(Spelling(path.then(field.name, field.type)))
+                    continue
+                parts = inner and self.bytes(
+                    path.then(field.name, field.type),
+                    inner,
+                    self.sections.meet((part,), (wanted,))[0],
+                )
+                if parts is None:
+                    return [Spelling(path)]
+                spelt += parts
+        is_all = len(spelt) == len(record.fields) and all(one.length is None for one in spelt)
+        return [Spelling(path)] if is_all else spelt
+
+    def _ends(self, wanted: Range) -> tuple[Bound, Bound] | None:
+        least, most = (
+            self.sections.limits(self.storage, 1)[0][0],
+            self.extent and self.sections.of(self.extent),
+        )
+        if self.storage.stated and most is None:
+            least, most = map(self.sections.of, self.storage.stated)
+        low, high = (
+            limit if end is None else end for end, limit in zip(wanted, (least, most), strict=True)
+        )
+        if low is None and high is not None:
+            low = ()
+        if low is None or high is None:
+            return None
+        if self.extent is not None and not self.sections.proves_order((), low):
+            low = ()
+        return low, high
+
+    def _elements(self, path: Path, found: Found, wanted: Range) -> list[Spelling] | None:
+        pointer, step = found.value, self.scope.size_of(found.type.target)
+        assert isinstance(pointer, Pointer)
+        if step is None or (ends := self._ends(wanted)) is None:
+            return None
+        base, size = self.numbers.polynomial(pointer.offset), self.numbers.polynomial(step)
+        if found.type.kind == "array" and (total := self.scope.size_of(found.type)):
+            own = (bound(base), self.sections.of(make.add(pointer.offset, total)))
+            if not self.sections.contains(self.sections.normal((own,), self.storage), (wanted,)):
+                return None
+            if self.sections.contains((ends,), (own,)):
+                return [Spelling(path)]
+        first, stop = (
+            self._count(poly.minus(dict(end), base), size, up)
+            for end, up in zip(ends, (False, True), strict=True)
+        )
+        if first is None and wanted[0] is not None:
+            return self._elements(path, found, (None, wanted[1]))
+        lower = None if first is None else self.lexicon.formula(first)
+        if first is None or lower is None:
+            return None
+        is_single = (
+            stop is not None and self.numbers.without_names(poly.minus(stop, first, -1)) == {}
+        )
+        if is_single and found.type.target.is_aggregate and not self.is_whole_object:
+            if found.type.target.kind == "array" or found.type.target.size > _SMALL_RECORD:
+                inner = self.scope.element(found, self.numbers.expression(first))
+                parts = inner and self.bytes(path.then(lower, inner.type), inner, wanted)
+                if parts and parts != [Spelling(path.then(lower, found.type.target))]:
+                    return parts
+        length = self._length(first, stop, base, size, wanted[1] is None)
+        if wanted[1] is not None and stop is None:
+            return self._elements(path, found, (wanted[0], None))
+        if (
+            length
+            and stop is not None
+            and wanted != ALL
+            and self._is_not_worth_it(wanted, first, stop)
+        ):
+            return self._elements(path, found, ALL) or [
+                Spelling(path, lower, length[0], (), length[1])
+            ]
+        if length is None:
+            return None
+        formula, may_be_null = length
+        if may_be_null and GARBAGE in self.storage.concrete:
+            return None
+        return [Spelling(path, lower, formula, is_guarded=may_be_null)]
+
+    def _is_not_worth_it(self, wanted: Range, first: Polynomial, stop: Polynomial) -> bool:
+        """An intricate section that saves little is left for the whole."""
+        formulas = [self.lexicon.formula(value) for value in (first, poly.minus(stop, first))]
+        length = sum(length_of(formula) for formula in formulas if formula)
+        if self.extent is None or length <= _LONGEST_FORMULA:
+            return False
+        part, all = (self.sections.usual_size((axis,), self.storage) for axis in (wanted, ALL))
+        return part > 0.9 * all
+
+    def _length(
+        self,
+        first: Polynomial,
+        stop: Polynomial | None,
+        base: Polynomial,
+        size: Polynomial,
+        is_to_the_end: bool,
+    ) -> tuple[Formula, bool] | None:
+        """And whether the pointer must be tested."""
+        lexicon, storage = self.lexicon, self.storage
+        may_be_null = storage.is_nullable or any(one.kind == "null" for one in storage.concrete)
+        extent = self.extent
+        if is_to_the_end and extent is not None and not (first or base):
+            if stop is not None and (formula := lexicon.formula(stop)):
+                return formula, may_be_null and not storage.decided
+            step = self.numbers.expression(size)
+            for value, formula in lexicon.integers() if storage.decided else ():
+                if self.numbers.agree(extent, make.mul(value, step)):
+                    return formula, False
+            if stop is None and (whole := lexicon.formula(self.numbers.polynomial(extent))):
+                if (unit := lexicon.formula(size)) and not storage.decided:
+                    return combined("floordiv", whole, unit), may_be_null
+        if extent is not None and may_be_null:
+            extent = self.sections.unguarded(extent, storage)
+        limit = (
+            None
+            if extent is None
+            else self._count(poly.minus(self.numbers.polynomial(extent), base), size, False)
+        )
+        stop = limit if is_to_the_end and extent is not None else stop
+        if stop is None or (formula := lexicon.formula(poly.minus(stop, first))) is None:
+            return None
+        if extent is not None and not (
+            limit is not None and self.sections.proves_order(bound(stop), bound(limit))
+        ):
+            room = None if limit is None else lexicon.formula(poly.minus(limit, first))
+            if room is None or limit is None:
+                return None
+            least = make.op(
+                "min", *(self.numbers.expression(poly.minus(end, first)) for end in (stop, limit))
+            )
+            known = (own for value, own in lexicon.integers() if _is_same_minimum(value, least))
+            formula = next(known, combined("min", formula, room))
+            is_natural = self.sections.proves_order(bound(first), bound(limit))
+        else:
+            is_natural = True
+        if not (is_natural and self.sections.proves_order(bound(first), bound(stop))):
+            formula = combined("max", formula, Formula(make.ZERO))
+        return formula, may_be_null

@@ -1,0 +1,148 @@
+"""The pieces of memory that a program has, and pointers into them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from offloom.frontend.c.sources import Location
+from offloom.frontend.c.syntax import INTEGER, Function, Type, Variable
+from offloom.ir import make
+from offloom.ir.nodes import Expr, Var
+from offloom.mapping.numbers import Numbers
+
+Kind: TypeAlias = Literal["variable", "heap", "outside", "choice", "unmapped", "null"]
+""""outside" is what a pointer of unknown origin points at, counted from that pointer. A "choice"
+stands for one of several others. "unmapped" memory needs no mapping: code, text, device memory."""
+
+ELSEWHERE = "elsewhere"
+"""The origin of what code outside the given files may have made or seen."""
+
+
+class Closure(NamedTuple):
+    function: Function
+    captures: dict[Variable, Pointer]
+    this: Pointer | None
+
+
+@dataclass(eq=False)
+class Storage:
+    name: str
+    kind: Kind
+    location: Location | None = None
+    extent: Expr | None = None
+    """In bytes."""
+    born: int = 0
+    variable: Variable | None = None
+    element: Type | None = None
+    """Of outside storage."""
+    closure: Closure | None = None
+
+    options: set[Storage] = field(default_factory=set)
+    """What a choice may be. None of them is a choice."""
+    decided: tuple[Expr, Pointer, Pointer] | None = None
+    """A choice's condition, and what it is if that holds and if not."""
+    origins: set[Hashable] = field(default_factory=set)
+    """Outside storage may overlap the storage in this set, and any that shares a member."""
+    holds: set[Storage] = field(default_factory=set)
+    """All that pointers in it have ever pointed at."""
+    indices: tuple[Var, ...] = ()
+    """If it stands for many rows: the indices of the loops that made them, outermost first."""
+    depth: int = 0
+    """How many pointers of unknown origin lead to it."""
+
+    is_argument: bool = False
+    """Unknown callers pass it. It is taken to be the same as any other such, or apart from it."""
+    is_captured: bool = False
+    """A lambda's copy, which the compiler takes to the device along with the lambda."""
+    is_nullable: bool = False
+    is_offloaded: bool = False
+    is_changed_by_kernel: bool = False
+    is_shared: bool = False
+    """Another thread uses it, at unknown times."""
+    is_open: bool = False
+    """Code that is not seen may have mapped it."""
+    pinned: tuple[str, Location] | None = None
+    """Why its mappings must stay as they are written."""
+    stated: tuple[Expr, Expr] | None = None
+    """The section that a directive maps of it, which stands in for an extent that is not known."""
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    @property
+    def concrete(self) -> set[Storage]:
+        return self.options if self.kind == "choice" else {self}
+
+    @property
+    def is_mappable(self) -> bool:
+        return any(s.kind not in ("unmapped", "null") for s in self.concrete)
+
+    @property
+    def is_always_present(self) -> bool:
+        return self.variable is not None and self.variable.is_on_device
+
+
+NOTHING = Storage("null", "null", extent=make.ZERO)
+GARBAGE = Storage("null", "null", extent=make.ZERO)
+"""What a pointer that was never set points at."""
+
+
+class Pointer(NamedTuple):
+    storage: Storage
+    offset: Expr = make.ZERO
+    rows: tuple[Expr, ...] = ()
+    window: tuple[int, int] | None = None
+    """The bytes of the member array that it cannot leave."""
+
+    def plus(self, amount: Expr) -> Pointer:
+        return Pointer(self.storage, make.add(self.offset, amount), self.rows, self.window)
+
+
+NULL = Pointer(NOTHING)
+Value: TypeAlias = Expr | Pointer | None
+"""None for all that is not followed, such as floats. A record's value is its address."""
+
+
+def reach(*roots: Storage) -> list[Storage]:
+    """The storage, and all that can be got at from it. None of it is a choice."""
+    found = dict.fromkeys(s for root in roots for s in ordered(root.concrete))
+    pending = list(found)
+    while pending:
+        for held in ordered(pending.pop().holds):
+            if held not in found:
+                found[held] = None
+                pending.append(held)
+    return [storage for storage in found if storage.kind != "null"]
+
+
+def is_set(numbers: Numbers, storage: Storage) -> Expr:
+    """Whether a pointer to it is not null. Allocations are taken to succeed."""
+    if storage.decided:
+        condition, first, second = storage.decided
+        return make.select(
+            condition, is_set(numbers, first.storage), is_set(numbers, second.storage)
+        )
+    if storage.kind == "null":
+        return make.FALSE
+    if all(one.kind in ("variable", "heap") or one.closure for one in storage.concrete):
+        return make.TRUE
+    if storage.indices:
+        return numbers.flag()
+    return make.equal(numbers.apply((storage, "set"), storage.born, (), INTEGER), make.ONE)
+
+
+def ordered(storages: set[Storage]) -> list[Storage]:
+    return sorted(storages, key=lambda storage: (storage.born, storage.name))
+
+
+def may_overlap(first: Storage, second: Storage) -> bool:
+    """Of two that are different, and no choices."""
+    types = [s.element for s in (first, second)]
+    if all(t and t.kind in ("integer", "float", "pointer") and t.size > 1 for t in types):
+        if len({(t.kind, t.size) for t in types if t}) > 1:
+            return False
+    return (
+        first in second.origins or second in first.origins or bool(first.origins & second.origins)
+    )
