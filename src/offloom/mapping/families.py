@@ -223,6 +223,21 @@ def jumps_out_of(first: Node, last: Node) -> list[Jump]:
     return [j for scope in scopes for j in scope.jumps if first.order <= j.order <= last.last]
 
 
+def runs_with(node: Node, point: Node) -> bool:
+    """Whether the node runs whenever the point is reached, before it or after it."""
+    for outer in (node, *node.ancestors()):
+        if outer.parent is None or (outer is not node and outer.holds(point)):
+            return False
+        is_entered = isinstance(outer, Cycle) and outer.runs or isinstance(outer, Scope)
+        if outer is not node and not is_entered:
+            return False
+        if outer.siblings[0].order <= point.order <= outer.siblings[-1].last:
+            start = min(outer.order, point.order)
+            scopes = (scope for scope in node.ancestors() if isinstance(scope, Scope))
+            return not any(start <= j.order <= node.order for scope in scopes for j in scope.jumps)
+    return False
+
+
 class Family:
     def __init__(self, model: Model, members: list[Storage]) -> None:
         self.model, self.members = model, ordered(set(members))

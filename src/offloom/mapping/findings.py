@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from offloom.frontend.c import syntax as c
@@ -101,6 +102,14 @@ def _text(move: Move) -> str:
     )
 
 
+def _points_near(node: Node) -> list[Point]:
+    points = [node.launch] if isinstance(node, Kernel) else []
+    for outer in (node, *node.ancestors()):
+        earlier = reversed(outer.siblings[: outer.position]) if outer.parent else ()
+        points += islice((point for point in earlier if isinstance(point, Point)), 1)
+    return points[:4]
+
+
 class _Findings:
     def __init__(self, family: Family, audit: Audit, speller: Speller) -> None:
         self.family, self.audit, self.speller = family, audit, speller
@@ -129,13 +138,11 @@ class _Findings:
     ) -> Finding:
         return Finding(kind, name, where.span.file, where.span.line, message, fix, **amounts)
 
-    def _spelt(self, node: Node, storage: Storage, section: Section) -> str:
+    def _spelt(
+        self, node: Node, storage: Storage, section: Section, otherwise: Node | None = None
+    ) -> str:
         """As it could be written beside the node."""
-        points = [node.launch] if isinstance(node, Kernel) else []
-        for outer in (node, *node.ancestors()):
-            earlier = reversed(outer.siblings[: outer.position]) if outer.parent else ()
-            points += [point for point in earlier if isinstance(point, Point)][:1]
-        for point in points[:4]:
+        for point in (*_points_near(node), *_points_near(otherwise or node)):
             for part in (section, whole(storage)):
                 if spelt := next(self.speller.ways(point, storage, part), None):
                     return ", ".join(one.text(self.speller.names) for one in spelt)
@@ -195,7 +202,7 @@ class _Findings:
         assert origin
         name = _name(origin.move) if origin.move else self._name_in(hit.node, hit.use.storage)
         part = self.sections.meet(hit.use.section, hit.piece.section)
-        text = self._spelt(hit.node, hit.use.storage, part)
+        text = self._spelt(origin.node, origin.storage, part, otherwise=hit.node)
         read, there = hit.use.location.span, origin.node.location.span
         reader = "the host" if hit.side == "host" else "this kernel"
         where = hit.node.location if isinstance(hit.node, Kernel) else origin.node.location

@@ -31,10 +31,8 @@ _DEEPEST_DIVISION = 2
 
 
 class Lexicon:
-    """`counters` index tables of rows, in loops that are written around a directive."""
-
-    def __init__(self, scope: Scope, counters: tuple[Var, ...]) -> None:
-        self.scope, self.counters, self.numbers = scope, counters, scope.model.numbers
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.counters, self.numbers = scope, scope.counters, scope.model.numbers
         self.places: dict[Storage, list[tuple[Path, Found]]] = defaultdict(list)
         self._integers: dict[Hashable, tuple[Polynomial, Path]] = {}
         self._macros: dict[int, bool] = {}

@@ -31,6 +31,8 @@ class Move(NamedTuple):
     is_bare: bool = False
     fits: bool | None = True
     """Whether it lies within the storage; None if that is not known."""
+    name: str = ""
+    """The variable through which it is named."""
 
 
 class Step(NamedTuple):
@@ -83,7 +85,15 @@ def _move(item: Mapped, node: Node, sections: Sections) -> Move:
             is_beyond = excess > 0 and sections.proves_order(sections.of(extent), sections.of(end))
         fits = False if is_beyond else None
     return Move(
-        item.kind, storage, section, item, cell, item.is_always, not item.operand, fits=fits
+        item.kind,
+        storage,
+        section,
+        item,
+        cell,
+        item.is_always,
+        not item.operand,
+        fits=fits,
+        name=item.name,
     )
 
 

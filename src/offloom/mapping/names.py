@@ -7,7 +7,7 @@ at each of those points.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -17,7 +17,7 @@ from offloom.ir.nodes import Const, Expr, Op, Var
 from offloom.ir.traverse import nodes, rewrite
 from offloom.ir.types import BOOL, INDEX
 from offloom.mapping.families import Model
-from offloom.mapping.storage import Pointer, Storage, Value
+from offloom.mapping.storage import Pointer, Storage, Value, is_set
 from offloom.mapping.trace import Point
 from offloom.mapping.tracing.containers import SIZE_AT, element_of, library_name
 
@@ -124,6 +124,10 @@ class Scope:
 
     model: Model
     point: Point
+    counters: tuple[Var, ...]
+    """They index tables of rows, in loops that are written around a directive."""
+    members: set[str] = field(default_factory=set)
+    """The roots that are those of `this`."""
 
     @cached_property
     def roots(self) -> dict[str, Found]:
@@ -142,6 +146,7 @@ class Scope:
             for name, field in owner.record.fields.items():
                 if name not in found and (member := self.field(this, field)):
                     found[name] = member
+                    self.members.add(name)
             found["this"] = Found(Type("pointer", 8, "", element=owner), None, frame.this)
         for name, variable in frame.definition.globals if frame.definition else ():
             if name not in found and (where := self.model.tracer.statics.get(variable)):
@@ -207,7 +212,28 @@ class Scope:
             or not base.value.storage.is_mappable
         ):
             return None
-        return self._stored(base.value.plus(make.mul(index, size)), base.type.target, base)
+        place = base.value.plus(make.mul(index, size))
+        is_safe = base.type.kind == "array" or self._is_valid(place, size, base.type.target)
+        return self._stored(place, base.type.target, base) if is_safe else None
+
+    def _is_valid(self, place: Pointer, size: Expr, type: Type) -> bool:
+        """Whether a name may go through it, even if the program itself would not get to."""
+        numbers, storage, known = self.model.numbers, place.storage, self.point.known
+        may_be_null = storage.is_nullable or any(one.kind == "null" for one in storage.concrete)
+        if may_be_null and not numbers.proves(is_set(numbers, storage), known):
+            return False
+        if any(part in self.counters for part in nodes(place.offset)):
+            return True
+        if storage.extent is None or place.rows:
+            return type.kind != "pointer"
+        contents = self.model.tracer.memory.contents(storage, self.point.time)
+        was_set = numbers.key(place.offset) in contents.cells or any(
+            numbers.same(numbers.in_iteration(s.cell.offset, s.index, s.start), place.offset)
+            for s in contents.series
+            if s.start != make.ZERO
+        )
+        extent = self.model.sections.unguarded(storage.extent, storage)
+        return was_set or numbers.proves(make.at_most(make.add(place.offset, size), extent), known)
 
     def calls(self, base: Found) -> Iterator[tuple[str, Found]]:
         name, where = library_name(base.type), base.value

@@ -206,10 +206,48 @@ class Plan:
             if all(items):
                 yield [item for item in items if item]
 
+    def is_covered(self, item: Item, others: Iterable[Item]) -> bool:
+        """Whether one of the others at its site moves all that it does, every time."""
+
+        def holds(outer: Move, inner: Move) -> bool:
+            if outer.storage is not inner.storage or outer.section is None or inner.section is None:
+                return False
+            return self.model.sections.contains(outer.section, inner.section)
+
+        return any(
+            all(
+                holds(a[1], b[1]) and a[2] == b[2]
+                for a, b in zip(other.meanings, item.meanings, strict=True)
+            )
+            for other in others
+        )
+
+    def _merged(self, item: Item) -> Item:
+        """Two sections of one array cannot be mapped side by side, so the larger serves for both."""
+        path = item.spelling.path.text(self.speller.names)
+        near = {other for family in self.families(item) for other in self.of(family)}
+        for other in sorted(near, key=lambda other: other.key.text):
+            if (
+                other.key[:2] == item.key[:2]
+                and other.spelling.path.text(self.speller.names) == path
+            ):
+                if self.is_covered(item, [other]):
+                    return replace(other, kind=item.kind, is_structured=item.is_structured)
+                if self.is_covered(other, [item]):
+                    self.put(other.key, None)
+                    item = replace(
+                        item,
+                        kind=stronger(item.kind, other.kind),
+                        is_structured=item.is_structured and other.is_structured,
+                    )
+        return item
+
     def add(self, items: Iterable[Item]) -> bool:
         """Whether that changes anything."""
         is_changed = False
         for item in items:
+            if item.key not in self.items and item.key.phase != "update":
+                item = self._merged(item)
             if old := self.items.get(item.key):
                 kind = stronger(old.kind, item.kind)
                 item = replace(

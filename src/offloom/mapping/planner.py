@@ -6,7 +6,7 @@ Nothing is planned that the validity analysis does not prove.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -41,8 +41,10 @@ class _Attempt(NamedTuple):
 
 
 class Planner:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    """Storage whose name is among `plain` is mapped by each kernel on its own."""
+
+    def __init__(self, model: Model, plain: Collection[str] = ()) -> None:
+        self.model, self._plain = model, plain
         self.plan = Plan(model, Speller(model))
         self.notes: list[Note] = []
         self.dropped: dict[Operand, Pragma] = {}
@@ -72,7 +74,7 @@ class Planner:
         for family in families:
             if family not in plan.kept:
                 mark = plan.mark()
-                self._plan(family)
+                self._plan(family, hoists=not any(s.name in self._plain for s in family.members))
                 unsettled |= plan.touched(mark) - {family}
         self._settle(unsettled)
         for group in self._groups(
@@ -248,7 +250,7 @@ class Planner:
         reasons = (
             (n, why) for n, why in self._reasons.get(family, ()) if why and not isinstance(n, Death)
         )
-        for node, reason in islice(reasons, 1):
+        for node, reason in islice(reasons, not _is_scalar(family)):
             self._leaving[node.location, reason][f"`{family.name}`"] = None
 
     def _keep(self, family: Family, old: Verdict, group: list[Family]) -> None:

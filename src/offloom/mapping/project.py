@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from offloom.frontend.c.commands import Command
 from offloom.frontend.c.program import Program
 from offloom.frontend.c.sources import Location, Source
 from offloom.mapping.edits import edited
-from offloom.mapping.families import Model
+from offloom.mapping.families import Family, Model
 from offloom.mapping.findings import report_on
 from offloom.mapping.moves import written
 from offloom.mapping.planner import Note, Planner
@@ -20,6 +20,7 @@ from offloom.profile.report import Report
 from offloom.support.diagnostics import CompileError
 
 _MOST_ROUNDS = 4
+_BY_HAND = "Map it yourself: a mapping that is right is kept."
 
 
 class Mapping(NamedTuple):
@@ -40,21 +41,13 @@ def map_program(commands: Sequence[Command]) -> Mapping:
     model = _model(program)
     notes, texts = unreached(model), dict[str, bytes]()
     for round in range(_MOST_ROUNDS):
-        planner = Planner(model)
-        planner.run()
+        planner, texts, edited_model = _edit(commands, model, texts)
         notes += planner.notes if not round else []
-        changes = {
-            s.path: text
-            for s, text in edited(Wording(planner.plan), planner.dropped).items()
-            if text != s.data
-        }
-        if not changes:
+        # The sections that were just written may give extents that were not known before.
+        storages = (s for family in planner.replaced for s in (*family.members, *family.choices))
+        if edited_model is model or all(storage.extent is not None for storage in storages):
             break
-        texts |= changes
-        model = _read_back(commands, texts, planner)
-        # The sections that were just written give extents that were not known before.
-        if all(s.extent is not None for f in planner.replaced for s in (*f.members, *f.choices)):
-            break
+        model = edited_model
     sources = program.parser.sources
     return Mapping(
         given,
@@ -63,29 +56,38 @@ def map_program(commands: Sequence[Command]) -> Mapping:
     )
 
 
-def _read_back(commands: Sequence[Command], texts: dict[str, bytes], planner: Planner) -> Model:
+def _edit(
+    commands: Sequence[Command], model: Model, texts: dict[str, bytes]
+) -> tuple[Planner, dict[str, bytes], Model]:
     """The edited text itself must compile, and be proved as the plan was."""
-    advice = "Map it yourself: a mapping that is right is kept."
-    try:
-        model = _model(Program(commands, texts))
-    except CompileError as error:
-        raise CompileError(
-            f"the mapped program would not compile:\n{error}", advice=advice
-        ) from None
-    excused = {s.name for f in planner.model.families if f not in planner.proved for s in f.members}
-    for family in model.families:
-        is_excused = any(storage.name in excused for storage in family.members)
-        if not (is_excused or simulate(family, written(family)).is_proved):
-            own = (
-                f
-                for f in planner.proved
-                if f.kernels and f.members[0].name == family.members[0].name
-            )
-            where = next((f.kernels[0].location.span for f in own), None)
+    plain: set[str] = set()
+    while True:
+        planner = Planner(model, plain)
+        planner.run()
+        edits = edited(Wording(planner.plan), planner.dropped).items()
+        changed = texts | {source.path: text for source, text in edits if text != source.data}
+        if changed == texts:
+            return planner, texts, model
+        try:
+            result = _model(Program(commands, changed))
+        except CompileError as error:
+            problem = f"the mapped program would not compile:\n{error}"
+            raise CompileError(problem, advice=_BY_HAND) from None
+        unproved = _names(f for f in result.families if not simulate(f, written(f)).is_proved)
+        unproved -= _names(family for family in model.families if family not in planner.proved)
+        if not unproved:
+            return planner, changed, result
+        if unproved <= plain:
+            family = next((f for f in model.families if f.kernels and _names([f]) & unproved), None)
+            where = family.kernels[0].location.span if family else None
             raise CompileError(
-                f"the mapping of `{family.name}` could not be proved right", where, advice
+                f"the mapping of `{min(unproved)}` could not be proved", where, _BY_HAND
             )
-    return model
+        plain |= unproved
+
+
+def _names(families: Iterable[Family]) -> set[str]:
+    return {storage.name for family in families for storage in family.members}
 
 
 def check_program(commands: Sequence[Command]) -> tuple[Report, list[Note]]:

@@ -18,14 +18,17 @@ from offloom.mapping.families import Family, cycles_around, jumps_out_of
 from offloom.mapping.moves import Phase, section_at
 from offloom.mapping.plan import Item, Plan, Where
 from offloom.mapping.sections import ALL, Section, whole
+from offloom.mapping.spelling import Spelling
 from offloom.mapping.storage import Storage, ordered
 from offloom.mapping.trace import (
     Birth,
     Death,
     Frame,
     Kernel,
+    MapKind,
     Node,
     Point,
+    Recursion,
     Scope,
     Wait,
 )
@@ -33,6 +36,7 @@ from offloom.mapping.uses import Use
 
 _MOST_POINTS = 600
 _MOST_TRIES = 40
+_IDLE: dict[Phase, MapKind] = {"enter": "alloc", "exit": "release"}
 
 
 class Style(NamedTuple):
@@ -146,7 +150,7 @@ class Regions:
         viable = []
         for first, last in stretches:
             if blocker := self._blocker(first, last, kernels):
-                self.reasons[blocker] = None
+                self.reasons |= {} if is_trial else {blocker: None}
                 break
             viable.append((first, last))
         for first, last in reversed(viable):
@@ -158,7 +162,8 @@ class Regions:
                     and (items := self._enclosing(*ends, kernels, is_trial)) is not None
                 ):
                     return items
-            self.reasons[first, "it, or its size, has no name around this"] = None
+            if not (is_trial or isinstance(first, Recursion) or first.parent is self.model.root):
+                self.reasons[first, "it, or its size, has no name around this"] = None
         return None
 
     def _blocker(self, first: Node, last: Node, kernels: list[Kernel]) -> tuple[Node, str] | None:
@@ -173,10 +178,8 @@ class Regions:
             if isinstance(node, Kernel) and node not in own and self._wanted(node):
                 return node, ""
         for kernel in kernels:
-            if kernel.device.condition != model.condition or not self.model.numbers.same(
-                kernel.device.number, model.number
-            ):
-                return kernel, "its kernels differ in their `if` or `device` clauses"
+            if not self.model.numbers.same(kernel.device.number, model.number):
+                return kernel, "its kernels may run on different devices"
         if any(storage.is_shared for storage in self.family.members):
             return first, "another thread may use it"
         return None
@@ -194,8 +197,10 @@ class Regions:
         ways: list[Callable[[], list[Item] | None]] = [lambda: self._clauses(kernel)] * (
             not has_links
         )
+        is_plain = all(len(self._names(kernel, use.storage)) <= 1 for use in self._wanted(kernel))
         ways.insert(
-            self.style.uses_clauses, lambda: self._enclosing(kernel, kernel, [kernel], False)
+            self.style.uses_clauses and is_plain,
+            lambda: self._enclosing(kernel, kernel, [kernel], False),
         )
         for way in ways:
             if (items := way()) is not None:
@@ -207,11 +212,31 @@ class Regions:
             return None
         items = []
         for storage, section in self._needs([kernel], kernel, is_clause=True).items():
-            spelt = self._spelt(kernel.pragma, kernel.launch, "enter", storage, section, Where())
-            if spelt is None:
-                return None
-            items += spelt
+            names = self._names(kernel, storage)
+            if len(names) > 1:
+                section = self._needs([kernel], kernel)[storage]
+            for name in names or [None]:
+                spelt = self._spelt(
+                    kernel.pragma, kernel.launch, "enter", storage, section, Where(), name
+                )
+                if spelt is None and len(names) == 1:
+                    # Another name for it will do, if the kernel's own lies within the section.
+                    section = self._needs([kernel], kernel)[storage]
+                    spelt = self._spelt(
+                        kernel.pragma, kernel.launch, "enter", storage, section, Where()
+                    )
+                if spelt is None:
+                    return None
+                items += spelt
         return items
+
+    def _names(self, kernel: Kernel, storage: Storage) -> list[str]:
+        """The variables through which the kernel reaches it."""
+        names = [name for base, name in kernel.bases if base.storage is storage]
+        names += (
+            i.name for i in kernel.items if i.first.storage is storage and not i.operand and i.name
+        )
+        return list(dict.fromkeys(names))
 
     def _explained(self, kernel: Kernel) -> Unplaceable:
         for storage, section in self._needs([kernel], kernel, is_clause=True).items():
@@ -254,7 +279,9 @@ class Regions:
                     sections.normal(section, one) if len(section) == len(whole(one)) else whole(one)
                 )
                 needs[one] = (
-                    sections.normal(sections.hull(needs[one], own), one) if one in needs else own
+                    sections.normal(sections.hull(needs[one], own, one.extent is not None), one)
+                    if one in needs
+                    else own
                 )
 
         for kernel in kernels:
@@ -297,8 +324,9 @@ class Regions:
         storage: Storage,
         section: Section,
         where: Where,
+        name: str | None = None,
     ) -> list[Item] | None:
-        kind = "alloc" if phase == "enter" else "release"
+        kind = _IDLE[phase]
         options = (
             [section, (*section[:-1], ALL), whole(storage)]
             if storage.extent is not None or storage.stated
@@ -308,6 +336,7 @@ class Regions:
             ways = list(
                 islice(self.plan.items_for(site, point, phase, kind, (storage, option), where), 8)
             )  # type: ignore[arg-type]
+            ways = [way for way in ways if name in (None, way[0].meanings[0][1].name)]
             linked = [way for way in ways if self._follows_link(way[0])]
             direct = [
                 way
@@ -325,7 +354,11 @@ class Regions:
     def _follows_link(self, item: Item) -> bool:
         cells = (move.cell for _, move, _ in item.meanings if move.cell)
         return any(
-            holder is use.storage and not self.sections.are_apart(section, use.section)
+            holder is use.storage
+            and (
+                self.sections.contains(section, use.section)
+                or (item.spelling.loops and not self.sections.are_apart(section, use.section))
+            )
             for holder, section in cells
             for _, use in self.links
         )
@@ -339,7 +372,10 @@ class Regions:
         start: Node,
     ) -> list[Item] | None:
         assert point.gap
-        where = self.plan.where(point, kernels[0].device)
+        device = kernels[0].device
+        is_common = all(kernel.device.condition == device.condition for kernel in kernels)
+        where = self.plan.where(point, device) if is_common else None
+        where = where or self.plan.where(point, device._replace(condition=make.TRUE))
         if where is None:
             return None
         items: list[Item] = []
@@ -378,25 +414,24 @@ class Regions:
         self, items: list[Item], point: Point, phase: Phase, where: Where, link: Use
     ) -> bool:
         assert link.target and point.gap
+        names, kind = self.plan.speller.names, _IDLE[phase]
+        done = {item.spelling.path.text(names) for item in items if item.attaches}
         for target in self.model.as_of(link.target.storage, point):
-            for spelling in self.plan.speller.attachments(
-                point, link.storage, link.section, target
-            ):
-                if any(
-                    item.attaches
-                    and item.spelling.path.text(self.plan.speller.names)
-                    == spelling.path.text(self.plan.speller.names)
-                    for item in items
-                ):
-                    break
-                if item := self.plan.item(
-                    point.gap, phase, "alloc" if phase == "enter" else "release", spelling, where
-                ):
+            ways = list(self.plan.speller.attachments(point, link.storage, link.section, target))
+            # One loop serves a whole table. Other cells each need an item, under any one name.
+            cells = {self._cell(point, way): way for way in reversed(ways)}
+            for way in [way for way in ways if way.loops][:1] or cells.values():
+                if way.path.text(names) not in done:
+                    if not (item := self.plan.item(point.gap, phase, kind, way, where)):
+                        return False
                     items.append(replace(item, attaches=True, level=2 * self._level(target) + 1))
-                    break
-            else:
+            if not ways:
                 return False
         return True
+
+    def _cell(self, point: Point, spelling: Spelling) -> tuple[Storage, Section] | None:
+        move = self.plan.speller.read(point, spelling)
+        return move.cell if move else None
 
     def _level(self, storage: Storage, depth: int = 0) -> int:
         holders = [

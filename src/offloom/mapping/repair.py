@@ -193,6 +193,13 @@ class Repair:
     def _update(self, option: _Option, kind: MapKind, mark: int) -> bool:
         node, _ = self._anchored(option.node, option.sections[0])
         device = self._device(node)
+        if isinstance(node, Kernel) and node.device.condition != make.TRUE:
+            # The update is for the runs in which the kernel stays on the host, or for the others.
+            is_host = (kind == "to") == option.is_after
+            condition = node.device.condition
+            device = node.device._replace(
+                condition=make.negate(condition) if is_host else condition
+            )
         while node.parent is not None and device is not None:
             left = [cycle for cycle in cycles_around(option.node) if node.holds(cycle)]
             parts = [
@@ -202,6 +209,7 @@ class Repair:
             points, may_go_on = self._points(node, option.is_after)
             for point in points:
                 where = self.plan.where(point, device)
+                where = where or self.plan.where(point, device._replace(condition=make.TRUE))
                 if where is not None and self._copy_at(
                     point, kind, option.storage, parts, where, mark
                 ):
@@ -216,14 +224,12 @@ class Repair:
         return False
 
     def _device(self, node: Node) -> Device | None:
-        """That of the nearest kernel."""
+        """That of the nearest kernel. An update does nothing while its data is not mapped."""
         kernels = [
             kernel for kernel in self.family.kernels if kernel.device.condition != make.FALSE
         ]
         nearest = min(kernels, key=lambda kernel: abs(kernel.order - node.order), default=None)
-        if nearest and any(storage.is_always_present for storage in self.family.members):
-            return nearest.device._replace(condition=make.TRUE)
-        return nearest.device if nearest else None
+        return nearest.device._replace(condition=make.TRUE) if nearest else None
 
     def _points(self, node: Node, is_after: bool) -> tuple[list[Point], bool]:
         """Beside a node, best first; and whether those further out would do as well."""
@@ -305,10 +311,7 @@ class Repair:
                 continue
             absorbed = []
             for item, own in there:
-                if (
-                    len(item.meanings) == 1
-                    and (union := self.sections.join(own, section)) is not None
-                ):
+                if (union := self._union(own, section, storage)) is not None:
                     section = self.sections.normal(union, storage)
                     absorbed.append(item)
             for items in self._spellings(point, kind, storage, section, where):
@@ -326,12 +329,20 @@ class Repair:
                     return False
                 if any(item.key not in self.plan.items for item in items):
                     for item in absorbed:
-                        self.plan.put(item.key, None)
+                        if self.plan.is_covered(item, items):
+                            self.plan.put(item.key, None)
                     return self.plan.add(items)
                 if any(item.key in recent for item in items):
                     return True
                 break
         return False
+
+    def _union(self, first: Section, second: Section, storage: Storage) -> Section | None:
+        """Sections that may overlap are copied as one. Those that are surely apart stay two."""
+        if (joined := self.sections.join(first, second)) is not None or len(first) != len(second):
+            return joined
+        is_apart = self.sections.are_apart(first, second)
+        return None if is_apart else self.sections.hull(first, second, storage.extent is not None)
 
     def _spellings(
         self, point: Point, kind: MapKind, storage: Storage, section: Section, where: Where

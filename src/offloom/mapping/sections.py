@@ -27,6 +27,7 @@ Range: TypeAlias = tuple[Bound | None, Bound | None]
 Section: TypeAlias = tuple[Range, ...]
 
 ALL: Range = (None, None)
+_DEEPEST_CASES = 4
 _USUAL_SIZE = 1000
 _USUAL_TRIPS = 100
 _USUAL_BYTES = 8 * _USUAL_SIZE**2
@@ -63,10 +64,26 @@ class Sections:
     def proves_order(self, first: Bound, second: Bound, by: int = 0) -> bool:
         """With the facts that are assumed just now."""
         gap = poly.minus(dict(second), dict(first), -by)
-        plain = self.numbers.without_names(gap)
-        return self.facts.proves_nonnegative(plain) or (
-            plain != gap and self.facts.proves_nonnegative(gap)
-        )
+        return self._is_natural(gap, _DEEPEST_CASES)
+
+    def _is_natural(self, value: Polynomial, depth: int) -> bool:
+        plain = self.numbers.without_names(value)
+        if any(map(self.facts.proves_nonnegative, (plain, value) if plain != value else (plain,))):
+            return True
+        # Where both operands of a minimum or a maximum must do, that is split first.
+        splits = []
+        for rank in sorted(poly.unknowns(plain)) if depth else ():
+            symbol, factor = (
+                self.facts.symbols.table[rank],
+                poly.value_of(poly.split(plain, rank)[0]),
+            )
+            if factor and isinstance(symbol.expr, Op) and symbol.expr.name in ("min", "max"):
+                splits.append(((symbol.expr.name == "min") != (factor > 0), rank, symbol.operands))
+        if not splits:
+            return False
+        is_one_enough, rank, sides = min(splits, key=lambda split: split[:2])
+        cases = (self._is_natural(poly.replaced(plain, rank, side), depth - 1) for side in sides)
+        return any(cases) if is_one_enough else all(cases)
 
     def _is_below(self, first: Bound | None, second: Bound | None) -> bool:
         """Of an upper end and a lower one."""
@@ -199,19 +216,22 @@ class Sections:
     def nearer(self, first: Bound | None, second: Bound, end: int) -> Bound:
         if first is None or self._further(first, second, end):
             return second
-        return self.of(
-            make.op(
-                "max" if end == LOWER else "min", self.expression(first), self.expression(second)
-            )
-        )
+        return self._extreme("max" if end == LOWER else "min", first, second)
 
-    def hull(self, first: Section, second: Section) -> Section:
+    def _extreme(self, name: str, first: Bound, second: Bound) -> Bound:
+        """With the common factor outside, so that it stays a whole number of elements."""
+        unit = math.gcd(*(factor for _, factor in (*first, *second))) or 1
+        sides = sorted(tuple((m, c // unit) for m, c in side) for side in (first, second))
+        return self.of(make.mul(make.op(name, *map(self.expression, sides)), make.const(unit)))
+
+    def hull(self, first: Section, second: Section, is_bounded: bool = False) -> Section:
+        """If the storage is bounded, its own end serves where neither is known to be further."""
+
         def outer(a: Bound | None, b: Bound | None, end: int) -> Bound | None:
             if self._further(a, b, end) or self._further(b, a, end):
                 return a if self._further(a, b, end) else b
             assert a is not None and b is not None
-            name = "min" if end == LOWER else "max"
-            return self.of(make.op(name, self.expression(a), self.expression(b)))
+            return None if is_bounded else self._extreme("min" if end == LOWER else "max", a, b)
 
         return tuple(
             (outer(a[0], b[0], LOWER), outer(a[1], b[1], UPPER))
@@ -230,7 +250,11 @@ class Sections:
             low is None or high is None or self.at_most(low, high)
             for low, high in ((a[0], b[1]), (b[0], a[1]))
         )
-        return self.hull(first, second) if touch else None
+        union = self.hull(first, second, is_bounded=True) if touch else None
+        is_exact = union and all(
+            end in ends for end, *ends in zip(union[axes[0]], a, b, strict=True)
+        )
+        return union if is_exact else None
 
     def minus(self, section: Section, hole: Section) -> tuple[list[Section], bool]:
         """And whether that is exact."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -11,10 +12,11 @@ from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
 from offloom.ir.nodes import Expr, Op, Var
 from offloom.ir.traverse import nodes
-from offloom.mapping.families import Model
+from offloom.mapping.families import Model, runs_with
 from offloom.mapping.lexicon import Lexicon, divided
 from offloom.mapping.moves import Move, section_at
 from offloom.mapping.names import Formula, Found, Path, Scope, combined, length_of
+from offloom.mapping.numbers import Known
 from offloom.mapping.sections import ALL, Bound, Range, Section, bound
 from offloom.mapping.storage import GARBAGE, Pointer, Storage
 from offloom.mapping.trace import Point
@@ -46,7 +48,8 @@ class Spelling(NamedTuple):
     @property
     def size(self) -> int:
         parts = (length_of(formula) for formula in (self.lower, self.length) if formula)
-        return 4 * len(self.path.steps) + 4 * self.path.has_call + sum(parts)
+        is_negative = self.lower and (make.integer_of(self.lower.expr) or 0) < 0
+        return 4 * (len(self.path.steps) + self.path.has_call + bool(is_negative)) + sum(parts)
 
 
 class Speller:
@@ -59,9 +62,8 @@ class Speller:
     @cached_property
     def names(self) -> dict[Expr, str]:
         """Of the macros and the counters."""
-        taken = b"\n".join(
-            source.code for source in self.model.tracer.program.parser.sources.values()
-        )
+        sources = self.model.tracer.program.parser.sources.values()
+        taken = {word for source in sources for word in re.findall(rb"\brow\d?\b", source.code)}
         counters = (
             name if name.encode() not in taken else f"mapped_{name}" for name in _COUNTER_NAMES
         )
@@ -69,13 +71,25 @@ class Speller:
 
     def scope(self, point: Point) -> Scope:
         if point not in self._scopes:
-            self._scopes[point] = Scope(self.model, point)
+            self._scopes[point] = Scope(self.model, point, self.counters)
         return self._scopes[point]
 
     def lexicon(self, point: Point) -> Lexicon:
         if point not in self._lexicons:
-            self._lexicons[point] = Lexicon(self.scope(point), self.counters)
+            self._lexicons[point] = Lexicon(self.scope(point))
         return self._lexicons[point]
+
+    def _known(self, point: Point, storage: Storage) -> Known | None:
+        """What a kernel surely touches lies within the storage, wherever it surely runs."""
+        known, family = point.known, self.model.family_of.get(storage)
+        for kernel in family.kernels if family and storage.extent else ():
+            if point is kernel.launch or (point.parent and runs_with(kernel, point)):
+                for use in family.kernel_uses(kernel) if family else ():
+                    end = use.section[-1][1]
+                    if use.storage is storage and use.is_sure and end and any(m for m, _ in end):
+                        limit = storage.extent or make.ZERO
+                        known = Known(make.at_most(self.sections.expression(end), limit), known)
+        return known
 
     # --- Writing ---
 
@@ -84,7 +98,7 @@ class Speller:
     ) -> Iterator[list[Spelling]]:
         """Each covers the section, and lies within the storage. The best come first."""
         lexicon, found = self.lexicon(point), []
-        with self.numbers.assuming(point.known):
+        with self.numbers.assuming(self._known(point, storage)):
             for path, named in lexicon.places.get(storage, ()):
                 writer = _Writer(self, lexicon, storage, is_whole_object)
                 if (spelt := writer.in_rows(path, named, section)) is not None:
@@ -95,7 +109,8 @@ class Speller:
             size = sum(
                 self.sections.usual_size(m.section, storage) for m in moves if m and m.section
             )
-            return size, sum(one.size for one in spelt)
+            is_own = storage.name in (spelt[0].path.root, *spelt[0].path.steps)
+            return size, sum(one.size for one in spelt) + (not is_own)
 
         return iter(sorted(found, key=rank) if len(found) > 1 else found)
 
@@ -168,6 +183,7 @@ class Speller:
                 )
             return section
 
+        name = "this" if spelling.path.root in scope.members else spelling.path.root.split("::")[-1]
         storage, end, cell = first.storage, make.add(first.offset, size), None
         if found.cell:
             holder = section_at(found.cell, make.add(found.cell.offset, make.const(8)), sections)
@@ -181,7 +197,7 @@ class Speller:
         section = sections.normal(
             swept(exact), storage, max((self.numbers.value(step) or 1) - 1, 0)
         )
-        return Move("alloc", storage, section, None, cell, fits=fits)
+        return Move("alloc", storage, section, None, cell, fits=fits, name=name)
 
     def extent(self, pointer: Pointer) -> Expr | None:
         extent = pointer.storage.extent
@@ -202,7 +218,7 @@ class Speller:
         if spelling.is_guarded:
             extent = sections.unguarded(extent, storage)
         end = make.add(first.offset, sections.unguarded(make.sub(end, first.offset), storage))
-        with self.numbers.assuming(point.known):
+        with self.numbers.assuming(self._known(point, storage)):
             return sections.proves_order(
                 sections.of(end), sections.of(extent)
             ) and sections.proves_order((), sections.of(first.offset))
@@ -233,14 +249,14 @@ class _Writer:
         closed = self.sections.closed(section, self.storage)[:-1][
             len(section) - 1 - len(pointer.rows) :
         ]
-        for row, (low, high) in zip(pointer.rows, closed, strict=False):
+        limits = self.sections.limits(self.storage, len(section))[:-1][-len(closed) :]
+        for row, (low, high), (_, count) in zip(pointer.rows, closed, limits, strict=False):
             if low is None or high is None:
                 return None
             if row in counters:
-                start, stop = self.lexicon.formula(dict(low)), self.lexicon.formula(dict(high))
-                if start is None or stop is None or not isinstance(row, Var):
+                if not isinstance(row, Var) or not (ends := self._counted(low, high, count)):
                     return None
-                loops.append((row, start, stop))
+                loops.append((row, *ends))
             elif not self.sections.contains(
                 ((self.sections.of(row), self.sections.of(make.add(row, make.ONE))),),
                 ((low, high),),
@@ -257,8 +273,10 @@ class _Writer:
     ) -> tuple[tuple[Var, Formula, Formula], ...] | None:
         """The loops that take a cell over all of a section of its table."""
         loops, closed = [], self.sections.closed(cells, cell.storage)
-        for position, (low, high) in zip(
-            (*cell.rows, cell.offset), closed[-len(cell.rows) - 1 :], strict=False
+        axes = list(zip(closed, self.sections.limits(cell.storage, len(cells)), strict=True))
+        positions = (*cell.rows, cell.offset)
+        for position, ((low, high), (_, most)) in zip(
+            positions, axes[-len(positions) :], strict=False
         ):
             counter = next((c for c in counters if c in nodes(position)), None)
             if counter is None:
@@ -274,11 +292,26 @@ class _Writer:
             if low is None or high is None:
                 return None
             ends = [self._count(poly.minus(dict(end), first), step, True) for end in (low, high)]
-            start, stop = (None if end is None else self.lexicon.formula(end) for end in ends)
-            if start is None or stop is None:
+            count = None if most is None else self._count(poly.minus(dict(most), first), step, True)
+            if ends[0] is None or ends[1] is None:
                 return None
-            loops.append((counter, start, stop))
+            spelt = self._counted(
+                bound(ends[0]), bound(ends[1]), None if count is None else bound(count)
+            )
+            if spelt is None:
+                return None
+            loops.append((counter, *spelt))
         return tuple(loops)
+
+    def _counted(
+        self, start: Bound, stop: Bound, count: Bound | None
+    ) -> tuple[Formula, Formula] | None:
+        """The ends of a loop over rows, within a table of that many."""
+        if count is not None:
+            start = start if self.sections.proves_order((), start) else ()
+            stop = stop if self.sections.proves_order(stop, count) else count
+        first, last = (self.lexicon.formula(dict(end)) for end in (start, stop))
+        return (first, last) if first and last else None
 
     def _count(self, size: Polynomial, step: Polynomial, rounds_up: bool) -> Polynomial | None:
         """How many steps a number of bytes is."""
@@ -450,9 +483,9 @@ class _Writer:
             )
             known = (own for value, own in lexicon.integers() if _is_same_minimum(value, least))
             formula = next(known, combined("min", formula, room))
-            is_natural = self.sections.proves_order(bound(first), bound(limit))
-        else:
-            is_natural = True
-        if not (is_natural and self.sections.proves_order(bound(first), bound(stop))):
+            # One clamp can be read, but two cannot.
+            if not all(self.sections.proves_order(bound(first), bound(e)) for e in (stop, limit)):
+                return self._length(first, limit, base, size, is_to_the_end=True)
+        elif not self.sections.proves_order(bound(first), bound(stop)):
             formula = combined("max", formula, Formula(make.ZERO))
         return formula, may_be_null

@@ -179,6 +179,8 @@ class Mapped:
     is_always: bool = False
     cell: Pointer | None = None
     """Where the pointer is stored through which it is named."""
+    name: str = ""
+    """The variable through which it is named."""
     is_bare: bool = False
     """The clause names the pointer itself, and so maps nothing of what it points at."""
     loops: tuple[Cycle, ...] = ()

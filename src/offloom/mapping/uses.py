@@ -54,6 +54,8 @@ class Use(NamedTuple):
     is_reached: bool = True
     """Its ends are those of real accesses, and so lie within the storage."""
     target: Pointer | None = None
+    is_sure: bool = False
+    """No condition stands between its kernel's start and any of its accesses."""
 
 
 class _Array(NamedTuple):
@@ -162,8 +164,13 @@ class Summary:
                         use = use._replace(
                             mode=use.mode if use.mode != "write" else "may write", is_tight=False
                         )
+                    use = use._replace(is_sure=use.is_tight and all(map(self._is_sure, own)))
                     found.append(use._replace(section=self.sections.normal(section, key.storage)))
         return [use for use in found if not self.sections.is_empty(use.section)]
+
+    def _is_sure(self, touch: Touch) -> bool:
+        inner = (node for node in touch.access.ancestors() if node.order > self.unit.order)
+        return all(isinstance(node, Cycle) and node.trips is not None for node in inner)
 
     def _use(self, key: _Array, box: Box) -> Use:
         scales = [*[1] * (len(box.ranges) - 1), self.units[key]]

@@ -385,14 +385,8 @@ class Copies:
 
     def launch(self, kernel: Kernel, moves: list[Move], uses: list[Use]) -> None:
         device = kernel.device.number
-        named = {
-            self.actual(move.storage) for move in moves if not move.is_implicit and move.section
-        }
-        clauses = tuple(
-            m
-            for m in moves
-            if not (m.is_implicit and m.section and self.actual(m.storage) in named)
-        )
+        named = {(m.name, m.storage) for m in moves if not m.is_implicit and m.section}
+        clauses = tuple(m for m in moves if not (m.is_implicit and (m.name, m.storage) in named))
         listed = {move.storage for move in clauses if move.section}
         running, self.world = self.world.running, self.world._replace(running=frozenset())
         was_mapped = {entry.storage for entry in self.entries}
@@ -457,12 +451,11 @@ class Copies:
             for move in clauses
             if self.actual(move.storage) is storage and not move.is_implicit
         ]
-        if any(move.section for move in own):
-            return True
-        if any(move.is_bare for move in own):
+        if any(move.is_bare for move in own) and not any(move.section for move in own):
             self.doubt("untranslated", storage, is_sure, use=use, move=own[0])
-        for base, _ in kernel.bases:
-            if self.actual(base.storage) is storage:
+        named = {move.name for move in clauses if move.section}
+        for base, name in kernel.bases:
+            if self.actual(base.storage) is storage and name not in named:
                 at = (
                     (
                         self.sections.of(base.offset),
@@ -535,7 +528,12 @@ class Simulation:
         root = self.family.model.root
         start = self.copies(self, root, World(), frozenset())
         for storage in self.family.members:
-            start.begin(storage, storage.kind == "outside" or not storage.born)
+            # Rows are made one by one, so they count from the start.
+            births = (
+                n for n in self.family.events if isinstance(n, Birth) and n.storage is storage
+            )
+            is_zeroed = bool(storage.indices) and any(birth.is_defined for birth in births)
+            start.begin(storage, is_zeroed or storage.kind == "outside" or not storage.born)
         self.body(root.bodies()[0], start.result())
         return self.verdict
 

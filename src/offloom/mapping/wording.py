@@ -135,9 +135,12 @@ class Wording:
             spelt.append((item, name or path.root, item.spelling.text(self.names, name)))
         for depth, (counter, start, stop) in enumerate(loops):
             index = self.names[counter]
+            limit = self._bare(stop)
+            # An unsigned limit would draw a warning.
+            limit = limit if all(p.type.is_signed for _, p in stop.paths) else f"(long)({limit})"
             yield Line(
                 depth,
-                f"for (long {index} = {self._bare(start)}; {index} < (long)({self._bare(stop)}); {index}++) {{",
+                f"for (long {index} = {self._bare(start)}; {index} < {limit}; {index}++) {{",
             )
         depth = len(loops) or int(bool(declarations))
         if declarations and not loops:

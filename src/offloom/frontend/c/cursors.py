@@ -156,11 +156,10 @@ def is_in_system_header(cursor: Cursor) -> bool:
     )
 
 
-def edge(cursor: Cursor, is_end: bool = False) -> tuple[int, int]:
-    """The file's handle and the offset at which it starts or ends. Macros count where used."""
+def edge(cursor: Cursor) -> tuple[int, int]:
+    """The file's handle and the offset at which it starts. Macros count where used."""
     extent = _function("getCursorExtent", cindex.SourceRange, cindex.Cursor)(cursor)
-    name = "getRangeEnd" if is_end else "getRangeStart"
-    location = _function(name, cindex.SourceLocation, cindex.SourceRange)(extent)
+    location = _function("getRangeStart", cindex.SourceLocation, cindex.SourceRange)(extent)
     file, offset = ctypes.c_void_p(), ctypes.c_uint()
     locate = _function("getExpansionLocation", None, cindex.SourceLocation, *[ctypes.c_void_p] * 4)
     locate(location, ctypes.byref(file), None, None, ctypes.byref(offset))

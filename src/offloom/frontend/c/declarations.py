@@ -129,8 +129,8 @@ class Unit:
             self._files[handle] = self.linker.parser.sources.get(path)
         return self._files[handle]
 
-    def location(self, cursor: Cursor, function: str, is_end: bool = False) -> Location:
-        handle, offset = cursors.edge(cursor, is_end)
+    def location(self, cursor: Cursor, function: str) -> Location:
+        handle, offset = cursors.edge(cursor)
         if source := self.source(handle):
             return Location(source, source.original(offset), function)
         return Location(self.parsed.sources[0], 0, function)
@@ -264,6 +264,9 @@ class Unit:
                 variable.is_defined = True
             if type.size > variable.type.size:
                 variable.type = type
+        lengths = cursors.operands(cursor)[: None if initial is None else -1]
+        if type.kind == "array" and type.size and len(lengths) == type.spelling.count("["):
+            variable.count = Reader(self, variable.name).expression(lengths[-1])
         if initial is not None:
             variable.read_initial = partial(Reader(self, variable.name).expression, initial)
         return variable

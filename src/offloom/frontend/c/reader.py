@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _LITERALS = (Kind.INTEGER, Kind.FLOAT, Kind.CHARACTER, Kind.BOOLEAN, Kind.IMAGINARY)
 _COMPARISONS = ("<", ">", "<=", ">=", "!=", "==", "&&", "||")
+_ARRAY_NEW = re.compile(rb"(::)?new\s*(\([^()]*\))?[\w\s:*]*(<[^;]*?>[\w\s:*]*)?\[")
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*(?![\w(])")
 
 
@@ -385,12 +386,10 @@ class Reader:
             values.pop(0) if values and values[0].type.kind == "pointer" and values[1:] else None
         )
         values = [v for v in values if "nothrow_t" not in v.type.spelling]
-        start, end = (self.unit.location(cursor, "", is_end) for is_end in (False, True))
-        text = start.source.code[start.offset : end.offset]
-        if text.startswith((b"new", b"::")):
-            is_array = bool(re.match(rb"[^({\[]*(\([^()]*\)[^({\[]*)?\[", text))
-        else:
-            is_array = bool(values) and values[0].type.kind == "integer"
+        source, offset, _ = self.unit.location(cursor, "")
+        is_array = bool(values) and values[0].type.kind == "integer"
+        if source.code.startswith((b"new", b"::"), offset):
+            is_array = is_array and bool(_ARRAY_NEW.match(source.code, offset))
         count = values.pop(0) if is_array and values else None
         return syntax.New(type, count, values[-1] if values else None, address)
 

@@ -123,6 +123,8 @@ class Variable:
     """It is `declare target`."""
     is_linked: bool = False
     """It is `declare target link`: functions on the device can use it while it is mapped."""
+    count: Expr | None = None
+    """Of an array's elements, as it is written."""
     declared_size: int = 0
     """In bytes, of a parameter that is written as an array."""
     read_initial: Callable[[], Expr | None] = lambda: None

@@ -10,7 +10,6 @@ from typing import Literal, cast, get_args
 from offloom.frontend.c import syntax as c
 from offloom.frontend.c.syntax import ADDRESS, INTEGER, Operand, Pragma, Variable
 from offloom.ir import make
-from offloom.ir.nodes import Expr
 from offloom.mapping.storage import Pointer
 from offloom.mapping.trace import Cycle, Device, Kernel, MapKind, Mapped, Transfer, Wait
 from offloom.mapping.tracing import expressions, loops, objects, statements
@@ -191,6 +190,9 @@ def _item(t: Tracer, pragma: Pragma, operand: Operand) -> Mapped:
     end = make.add(last.offset, expressions.size_of(t, operand.last.type))
     kind = cast(MapKind, named[0] if named else default)
     item = Mapped(kind, first, end, operand, "always" in modifiers, _cell(t, operand.first))
+    roots = (n for n in c.walk(operand.first) if isinstance(n, c.Name | c.This))
+    item.name = next((n.variable.name if isinstance(n, c.Name) else "this" for n in roots), "")
+    t.numbers.counts.append(make.sub(end, first.offset))
     reason = None
     if operand.clause.name == "map" and not set(modifiers) <= _PLAIN_MODIFIERS:
         reason = f"it is mapped with `{min(set(modifiers) - _PLAIN_MODIFIERS)}`"
@@ -332,7 +334,7 @@ def _capture(t: Tracer, kernel: Kernel) -> list[tuple[Variable, bool]]:
         elif variable.is_on_device or where.storage.is_captured:
             continue
         elif type.is_aggregate or variable in shared or maps_scalars:
-            _map_implicitly(t, kernel, where, expressions.size_of(t, type), type)
+            _map_implicitly(t, kernel, where, type, variable.name)
         elif where.storage.variable is variable:
             kernel.copied.add(where.storage)
         else:
@@ -340,9 +342,9 @@ def _capture(t: Tracer, kernel: Kernel) -> list[tuple[Variable, bool]]:
     for operand in pragma.named("reduction", "lastprivate"):
         if isinstance(operand.first, c.Index) and operand.first.base.type.kind == "pointer":
             item = _item(t, pragma, operand)
-            kernel.items.append(Mapped("tofrom", item.first, item.end))
+            kernel.items.append(Mapped("tofrom", item.first, item.end, name=item.name))
     if members and t.frame.this and t.frame.function and (owner := t.frame.function.owner):
-        _map_implicitly(t, kernel, t.frame.this, make.const(owner.size), owner)
+        _map_implicitly(t, kernel, t.frame.this, owner, "this")
         for member in members:
             if isinstance(member, c.Member) and member.type.kind == "pointer":
                 cell = t.frame.this.plus(make.const(member.field.offset))
@@ -363,9 +365,10 @@ def _is_assigned(pragma: Pragma, variable: Variable, is_listed: bool) -> bool:
     return is_listed and any(isinstance(n, c.Name) and n.variable is variable for n in targets)
 
 
-def _map_implicitly(t: Tracer, kernel: Kernel, where: Pointer, size: Expr, type: c.Type) -> None:
+def _map_implicitly(t: Tracer, kernel: Kernel, where: Pointer, type: c.Type, name: str) -> None:
+    size = expressions.size_of(t, type)
     while type.kind == "array":
         type = type.target
     if where.storage.is_mappable:
         kind: MapKind = "to" if type.is_const else "tofrom"
-        kernel.items.append(Mapped(kind, where, make.add(where.offset, size)))
+        kernel.items.append(Mapped(kind, where, make.add(where.offset, size), name=name))

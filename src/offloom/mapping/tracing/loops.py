@@ -15,7 +15,8 @@ from offloom.ir import make
 from offloom.ir.nodes import Const, Expr, Op, Var
 from offloom.mapping.storage import Pointer, Storage, Value, reach
 from offloom.mapping.trace import Bind, Cycle, Kernel, Node, Recursion, Transfer, walk
-from offloom.mapping.tracing.memory import Cell, Changes, Series, Spread
+from offloom.mapping.tracing.memory import Changes, Spread
+from offloom.mapping.tracing.series import filled_by
 from offloom.mapping.tracing.tracer import Tracer
 from offloom.support.diagnostics import CompileError
 
@@ -283,7 +284,7 @@ class _Loop:
         made: Changes = {
             s: c for s, c in changes.items() if s.born >= cycle.start and s.kind == "heap"
         }
-        filled = [] if was_left else self._series(cycle, changes, journal)
+        filled = [] if was_left else list(filled_by(cycle, changes, journal, memory))
         memory.apply(made)
         count = cycle.trips if cycle.runs else make.op("max", cycle.trips, make.ZERO)
         self._set(
@@ -308,39 +309,3 @@ class _Loop:
             return head if carried.step == 0 else head._replace(offset=self.numbers.fresh())
         is_steady = isinstance(last, Const | Var | Op) and self.numbers.born(last) < cycle.start
         return last if is_steady and cycle.runs else self._at(cell, count)
-
-    def _series(
-        self, cycle: Cycle, changes: Changes, journal: list[tuple[Storage, Spread, Cell | None]]
-    ) -> list[tuple[Storage, Series]]:
-        """The cells, one for each iteration, that nothing else in the loop may have changed."""
-        assert cycle.trips is not None
-        numbers, found = self.numbers, []
-        rank = numbers.facts.symbols.rank(cycle.index)
-        for storage, contents in changes.items():
-            for key, cell in (
-                contents.cells.items() if contents and storage.born < cycle.start else ()
-            ):
-                step, first = poly.split(numbers.plain(cell.offset), rank)
-                if (
-                    not poly.value_of(step)
-                    or numbers.born(numbers.expression(first)) >= cycle.start
-                ):
-                    continue
-                if isinstance(cell.value, Pointer) and cell.value.storage.kind in (
-                    "choice",
-                    "outside",
-                ):
-                    if cell.value.storage.born >= cycle.start:
-                        continue
-                rivals = (
-                    c for s, spread, c in journal if s is storage and spread.meets(cell.spread)
-                )
-                if all(c is not None and numbers.key(c.offset) == key for c in rivals):
-                    before = self.memory.contents(storage)
-                    earlier = (*before.smudges, *(c.spread for c in before.cells.values()))
-                    is_set = storage.kind == "outside" or (
-                        before.is_zeroed and cell.type.kind == "integer"
-                    )
-                    is_alone = not is_set and not any(s.meets(cell.spread) for s in earlier)
-                    found.append((storage, Series(cell, cycle.index, cycle.trips, is_alone)))
-        return found

@@ -64,10 +64,11 @@ class Cell(NamedTuple):
 
 
 class Series(NamedTuple):
-    """What a loop stored: `cell`, for each `index` below `trips`."""
+    """What a loop stored: `cell`, for each `index` from `start` and below `trips`."""
 
     cell: Cell
     index: Var
+    start: Expr
     trips: Expr
     is_alone: bool
     """Nothing had been stored among these before."""
@@ -81,6 +82,7 @@ class Contents(NamedTuple):
     is_zeroed: bool = False
 
 
+Store: TypeAlias = tuple[Storage, Spread, Cell | None]
 Changes: TypeAlias = dict[Storage, Contents | None]
 """None for storage that does not exist."""
 
@@ -91,8 +93,7 @@ class Memory:
     def __init__(self, numbers: Numbers) -> None:
         self.numbers = numbers
         self.site: Hashable = None
-        self.journal: list[tuple[Storage, Spread, Cell | None]] = []
-        """The stores so far."""
+        self.journal: list[Store] = []
         self.at_start: dict[Storage, Contents] = {}
         self.escaped: set[Storage] = set()
         """What code that is not seen can get at."""
@@ -158,7 +159,9 @@ class Memory:
             return Spread(kind)
         if not stride:
             return Spread(kind, start, start + type.size, 0, start, type.size)
-        return Spread(kind, *(place.window or (-_FAR, _FAR)), stride, start % stride, type.size)
+        low, high = place.window or (-_FAR, _FAR)
+        least = self.numbers.facts.symbols.interval(offset)[0]
+        return Spread(kind, max(low, least) if least > 0 else low, high, stride, start % stride, type.size)
 
     def store(self, place: Pointer, type: Type, value: Value) -> None:
         storage, spread = place.storage, self.spread(place, type)
@@ -252,7 +255,7 @@ class Memory:
             return None
         index = numbers.expression({monomial: c // size for monomial, c in gap.items()})
         is_within = series.is_alone or numbers.facts.proves(
-            make.within(index, make.ZERO, series.trips)
+            make.within(index, series.start, series.trips)
         )
         return index if is_within else None
 

@@ -43,12 +43,21 @@ def static(t: Tracer, declared: Variable) -> Pointer:
     type = declared.type
     is_folded = type.is_const and not type.is_aggregate
     kind: Literal["variable", "outside"] = "variable" if declared.is_defined else "outside"
-    extent = make.const(type.size) if type.size else None
+    extent = _extent(t, declared) if type.size else None
     storage = Storage(declared.name, kind, t.location, extent, variable=declared)
     storage.is_captured = is_folded
     t.memory.at_start[storage] = Contents({}, {}, is_zeroed=declared.is_defined)
     t.statics[declared] = Pointer(storage)
     return t.statics[declared]
+
+
+def _extent(t: Tracer, declared: Variable) -> Expr:
+    """In terms of the macros that its declaration has."""
+    size, count = expressions.size_of(t, declared.type), declared.count
+    if count and all(isinstance(node, c.Literal | c.Binary | c.Cast) for node in c.walk(count)):
+        named = make.mul(expressions.integer(t, count), make.const(declared.type.target.size))
+        return named if t.numbers.same(named, size) else size
+    return size
 
 
 def _preset(t: Tracer, declared: Variable) -> None:
@@ -85,9 +94,7 @@ def declare(t: Tracer, declared: Variable) -> None:
 
 def local(t: Tracer, declared: Variable, key: Hashable = None) -> Pointer:
     """It ends with the innermost block."""
-    where = t.allocate(
-        (declared, key), declared.name, "variable", expressions.size_of(t, declared.type)
-    )
+    where = t.allocate((declared, key), declared.name, "variable", _extent(t, declared))
     storage = where.storage
     storage.variable = None if declared.is_static else declared
 
