@@ -149,7 +149,8 @@ def test_a_library_without_main_is_mapped_from_its_loops(tmp_path):
         void smooth(double *restrict out, const double *restrict in, int n, int steps) {
           for (int t = 0; t < steps; t++) {
             KERNEL
-            for (int i = 0; i < n; i++) out[i] += (i > 0 ? in[i - 1] : 0) + (i + 1 < n ? in[i + 1] : 0);
+            for (int i = 0; i < n; i++)
+              out[i] += (i > 0 ? in[i - 1] : 0) + (i + 1 < n ? in[i + 1] : 0);
           }
         }"""
     text = mapped(written(tmp_path, text)).text

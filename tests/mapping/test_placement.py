@@ -465,7 +465,7 @@ def test_a_kernels_scratch_scalar_stays_private(moves):
           }
           for (i = 0; i < 1; i++) show(a, 100);
         }""")
-    assert "held" not in "".join(l for l in moves.result.text.split("\n") if "pragma" in l)
+    assert not any("held" in line for line in moves.result.text.split("\n") if "pragma" in line)
 
 
 def test_sections_keep_the_programs_own_names(moves):

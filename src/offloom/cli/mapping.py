@@ -21,7 +21,7 @@ from offloom.support.files import replace_all
 if TYPE_CHECKING:
     from offloom.frontend.c.commands import Command
     from offloom.frontend.c.sources import Source
-    from offloom.mapping.planner import Note
+    from offloom.mapping.planning.planner import Note
 
 R = TypeVar("R")
 _DEEPEST_PYTHON = 60_000

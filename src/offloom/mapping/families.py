@@ -6,14 +6,14 @@ A family's slice holds only what bears on it, so the work for all grows with the
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from offloom.frontend.c.syntax import Gap, Pragma
 from offloom.mapping.sections import Sections
-from offloom.mapping.storage import Storage, may_overlap, ordered
+from offloom.mapping.storage import Storage, close_origins, may_overlap, ordered
 from offloom.mapping.trace import (
     Access,
     Bind,
@@ -30,6 +30,7 @@ from offloom.mapping.trace import (
     Scope,
     Transfer,
     Wait,
+    walk,
 )
 from offloom.mapping.tracing.roots import Traced
 from offloom.mapping.uses import Summary, Touch, Use, use_of
@@ -86,6 +87,7 @@ class Model:
                 self.choices[option].append(storage)
         self._by_origin: dict[Hashable, list[Storage]] = defaultdict(list)
         for storage in self.mentions:
+            close_origins(storage)
             for origin in storage.origins:
                 self._by_origin[origin].append(storage)
         for storage in self._offloaded:
@@ -135,7 +137,7 @@ class Model:
 
     def _follow_links(self, kernel: Kernel) -> None:
         """A pointer that a kernel loads matters only if the kernel uses what it points at."""
-        accesses = [node for node in _within(kernel) if isinstance(node, Access)]
+        accesses = [node for node in walk(kernel.body) if isinstance(node, Access)]
         used = {one for access in accesses for one in access.pointer.storage.concrete}
         for access in accesses:
             if access.mode == "link" and access.target:
@@ -148,6 +150,10 @@ class Model:
         self._offloaded.update(dict.fromkeys(storages))
         options = (one for storage in storages for one in ordered(storage.concrete))
         self._groups.unite(one for one in options if one.is_mappable)
+
+    def instances(self, point: Point) -> int:
+        """In how many places of the trace its line runs."""
+        return len(self.points[point.gap]) if point.gap else 0
 
     def is_offloaded(self, storage: Storage) -> bool:
         return storage in self._offloaded
@@ -177,13 +183,6 @@ class Model:
     def is_chosen_after(self, storage: Storage, start: Node) -> bool:
         binds = self.binds.get(storage)
         return storage.kind == "choice" and (not binds or binds[0].order > start.order)
-
-
-def _within(node: Node) -> Iterator[Node]:
-    for body in node.bodies():
-        for child in body:
-            yield child
-            yield from _within(child)
 
 
 def cycles_around(node: Node) -> list[Cycle]:
@@ -228,7 +227,7 @@ def runs_with(node: Node, point: Node) -> bool:
     for outer in (node, *node.ancestors()):
         if outer.parent is None or (outer is not node and outer.holds(point)):
             return False
-        is_entered = isinstance(outer, Cycle) and outer.runs or isinstance(outer, Scope)
+        is_entered = (isinstance(outer, Cycle) and outer.runs) or isinstance(outer, Scope)
         if outer is not node and not is_entered:
             return False
         if outer.siblings[0].order <= point.order <= outer.siblings[-1].last:
@@ -336,9 +335,6 @@ class Family:
         return frozenset(
             [*recursions, *(cycle for event in events for cycle in cycles_around(event))]
         )
-
-    def is_busy(self, node: Node) -> bool:
-        return node in self._busy
 
     def uses(self, unit: Node, touches: list[Touch]) -> list[Use]:
         if unit not in self._uses:

@@ -11,7 +11,7 @@ from offloom.ir import make
 from offloom.ir.nodes import Expr
 from offloom.mapping.families import Family
 from offloom.mapping.sections import Section, Sections, whole
-from offloom.mapping.storage import Pointer, Storage
+from offloom.mapping.storage import Pointer, Storage, extent_at
 from offloom.mapping.trace import Cycle, Device, Kernel, MapKind, Mapped, Node, Transfer
 
 Phase: TypeAlias = Literal["enter", "update", "exit"]
@@ -70,10 +70,7 @@ def _move(item: Mapped, node: Node, sections: Sections) -> Move:
             item.kind, storage, None, item, cell, is_implicit=not item.operand, is_bare=item.is_bare
         )
     size = item.operand.last.type.size if item.operand else 0
-    # A row's own extent is in terms of the loop that made it.
-    extent = storage.extent
-    for index, row in zip(storage.indices[::-1], first.rows[::-1], strict=False) if extent else ():
-        extent = sections.numbers.in_iteration(extent or make.ZERO, index, row)
+    extent = extent_at(sections.numbers, first)
     if first.rows and extent and sections.at_most(sections.of(extent), sections.of(item.end)):
         exact = (*exact[:-1], (exact[-1][0], None))
     section = sections.normal(sections.widened(exact, loops), storage, max(size - 1, 0))

@@ -53,6 +53,8 @@ class Numbers:
         """Sizes of allocations and counts of loops."""
         self.applied: dict[Var, tuple[Hashable, int, tuple[Expr, ...]]] = {}
         """Symbols that are some unknown function, made at some time, of some arguments."""
+        self.assumed: Hashable = None
+        """Stands for what is being assumed, in the keys of remembered answers."""
         self.unset: set[Expr] = set()
         """The values of variables that were never set."""
         self._cases = 0
@@ -227,11 +229,15 @@ class Numbers:
     @contextmanager
     def assuming(self, known: Known | None) -> Iterator[None]:
         recent = [c for _, c in zip(range(_MOST_CONDITIONS), conditions(known), strict=False)]
-        with self.facts.scope():
-            for condition in reversed(recent):
-                if isinstance(condition, Op):
-                    self.facts.learn(condition)
-            yield
+        outer, self.assumed = self.assumed, (self.assumed, known)
+        try:
+            with self.facts.scope():
+                for condition in reversed(recent):
+                    if isinstance(condition, Op):
+                        self.facts.learn(condition)
+                yield
+        finally:
+            self.assumed = outer
 
     def assume_counts(self) -> None:
         """From here on, the factors of sizes and of loops' counts are taken not to be negative."""

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from offloom.frontend.c.commands import Command
 from offloom.frontend.c.program import Program
 from offloom.frontend.c.sources import Location, Source
-from offloom.mapping.edits import edited
+from offloom.mapping.checking.findings import report_on
 from offloom.mapping.families import Family, Model
-from offloom.mapping.findings import report_on
 from offloom.mapping.moves import written
-from offloom.mapping.planner import Note, Planner
+from offloom.mapping.planning.edits import edited
+from offloom.mapping.planning.planner import Note, Planner
+from offloom.mapping.planning.wording import Wording
 from offloom.mapping.tracing.roots import trace_program
-from offloom.mapping.validity import simulate
-from offloom.mapping.wording import Wording
+from offloom.mapping.validity.simulation import simulate
 from offloom.profile.report import Report
 from offloom.support.diagnostics import CompileError
 
@@ -43,9 +43,8 @@ def map_program(commands: Sequence[Command]) -> Mapping:
     for round in range(_MOST_ROUNDS):
         planner, texts, edited_model = _edit(commands, model, texts)
         notes += planner.notes if not round else []
-        # The sections that were just written may give extents that were not known before.
-        storages = (s for family in planner.replaced for s in (*family.members, *family.choices))
-        if edited_model is model or all(storage.extent is not None for storage in storages):
+        # New lines give new places and extents, which may allow a better plan.
+        if edited_model is model:
             break
         model = edited_model
     sources = program.parser.sources

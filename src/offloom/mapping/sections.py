@@ -1,13 +1,13 @@
 """Sections of storage with symbolic ends, and what can be proved about them.
 
 A section has a range for each level of rows, and last a range of bytes. Ranges are half open, and
-an end of None is as far as the storage goes. Where an answer is not proved, sets come out too large.
+an end of None is as far as the storage goes. Where nothing is proved, sets come out too large.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from offloom.analysis import polynomial as poly
@@ -45,8 +45,9 @@ class Sections:
     def __init__(self, numbers: Numbers, cycles: Iterable[Cycle]) -> None:
         self.numbers, self.facts = numbers, numbers.facts
         self.cycles = {cycle.index: cycle for cycle in cycles}
-        self._orders: dict[tuple[Bound, Bound], bool] = {}
-        self._widened: dict[tuple[Section, Cycle], Section] = {}
+        self._orders: dict[Hashable, bool] = {}
+        self._widened: dict[Hashable, Section] = {}
+        self._normal: dict[Hashable, Section] = {}
 
     def of(self, value: Expr) -> Bound:
         return bound(self.numbers.polynomial(value))
@@ -57,13 +58,13 @@ class Sections:
     def at_most(self, first: Bound, second: Bound) -> bool:
         if first == second:
             return True
-        if (first, second) not in self._orders:
-            self._orders[first, second] = self.proves_order(first, second)
-        return self._orders[first, second]
+        if (key := (first, second, self.numbers.assumed)) not in self._orders:
+            self._orders[key] = self.proves_order(first, second)
+        return self._orders[key]
 
-    def proves_order(self, first: Bound, second: Bound, by: int = 0) -> bool:
+    def proves_order(self, first: Bound, second: Bound) -> bool:
         """With the facts that are assumed just now."""
-        gap = poly.minus(dict(second), dict(first), -by)
+        gap = poly.minus(dict(second), dict(first))
         return self._is_natural(gap, _DEEPEST_CASES)
 
     def _is_natural(self, value: Polynomial, depth: int) -> bool:
@@ -103,6 +104,11 @@ class Sections:
 
     def normal(self, section: Section, storage: Storage, slack: int = 0) -> Section:
         """With None for the ends that reach the storage's own, but for `slack` bytes."""
+        if (key := (section, storage, slack, self.numbers.assumed)) not in self._normal:
+            self._normal[key] = self._opened(section, storage, slack)
+        return self._normal[key]
+
+    def _opened(self, section: Section, storage: Storage, slack: int) -> Section:
         ranges = []
         for (low, high), (least, most) in zip(
             section, self.limits(storage, len(section)), strict=True
@@ -118,9 +124,11 @@ class Sections:
     def _reaches(self, end: Bound, limit: Bound, slack: int) -> bool:
         if self.at_most(limit, bound(poly.minus(dict(end), {}, slack))):
             return True
+        if self.numbers.value(self.expression(end)) is not None:
+            return False
         symbols = (self.numbers.symbol(rank) for rank in poly.unknowns(dict(limit)))
         is_selected = any(
-            isinstance(s, Op) and s.name == "select" or s in self.numbers.applied for s in symbols
+            (isinstance(s, Op) and s.name == "select") or s in self.numbers.applied for s in symbols
         )
         return is_selected and self.numbers.agree(self.expression(limit), self.expression(end))
 
@@ -283,12 +291,10 @@ class Sections:
     def widened(self, section: Section, cycles: Sequence[Cycle]) -> Section:
         """Over all iterations of the loops, which come innermost first."""
         for cycle in cycles:
-            if (section, cycle) not in self._widened:
+            if (key := (section, cycle, self.numbers.assumed)) not in self._widened:
                 is_steady = self.is_steady(section, cycle)
-                self._widened[section, cycle] = (
-                    section if is_steady else self._swept(section, cycle)
-                )
-            section = self._widened[section, cycle]
+                self._widened[key] = section if is_steady else self._swept(section, cycle)
+            section = self._widened[key]
         return section
 
     def _swept(self, section: Section, cycle: Cycle) -> Section:

@@ -133,16 +133,35 @@ def is_set(numbers: Numbers, storage: Storage) -> Expr:
     return make.equal(numbers.apply((storage, "set"), storage.born, (), INTEGER), make.ONE)
 
 
+def extent_at(numbers: Numbers, pointer: Pointer) -> Expr | None:
+    """Of its storage, or of its own row: a row's extent is in terms of the loop that made it."""
+    extent = pointer.storage.extent
+    for index, row in zip(pointer.storage.indices[::-1], pointer.rows[::-1], strict=False):
+        extent = extent and numbers.in_iteration(extent, index, row)
+    return extent
+
+
 def ordered(storages: set[Storage]) -> list[Storage]:
     return sorted(storages, key=lambda storage: (storage.born, storage.name))
 
 
+def close_origins(storage: Storage) -> None:
+    """What it may overlap may itself be other storage."""
+    pending = list(storage.origins)
+    while pending:
+        origin = pending.pop()
+        if isinstance(origin, Storage) and not all(
+            ELSEWHERE in s.origins for s in (origin, storage)
+        ):
+            pending += origin.origins - storage.origins - {storage}
+            storage.origins |= origin.origins - {storage}
+
+
 def may_overlap(first: Storage, second: Storage) -> bool:
     """Of two that are different, and no choices."""
-    types = [s.element for s in (first, second)]
-    if all(t and t.kind in ("integer", "float", "pointer") and t.size > 1 for t in types):
-        if len({(t.kind, t.size) for t in types if t}) > 1:
-            return False
+    types = (s.element for s in (first, second) if s.element and s.element.size > 1)
+    if len({(t.kind, t.size) for t in types if t.kind in ("integer", "float", "pointer")}) > 1:
+        return False
     return (
         first in second.origins or second in first.origins or bool(first.origins & second.origins)
     )

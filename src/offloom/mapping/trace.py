@@ -25,6 +25,13 @@ class Frame:
     this: Pointer | None = None
     places: dict[Variable, Pointer] = field(default_factory=dict)
 
+    def chain(self) -> Iterator[Frame]:
+        """Itself and its callers."""
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
 
 class Visible(NamedTuple):
     """The local variables in scope, innermost first."""
@@ -70,13 +77,16 @@ class Point(Node):
     is_usable: bool = True
 
 
+AccessMode: TypeAlias = Literal["read", "write", "may write", "link"]
+"""A link is a pointer that a kernel loads and follows."""
+
+
 @dataclass(eq=False)
 class Access(Node):
     pointer: Pointer
     size: Expr | None
     """None for any part of the storage."""
-    mode: Literal["read", "write", "may write", "link"]
-    """"link": a kernel follows a pointer that is stored there."""
+    mode: AccessMode
     is_guess: bool = False
     """The code was not seen, and this is the worst that it could do."""
     target: Pointer | None = None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from offloom.analysis import polynomial as poly
 from offloom.analysis.footprints import Box, Footprints, Mode
@@ -20,10 +20,10 @@ from offloom.ir.types import INDEX, U8, ArrayType
 from offloom.mapping.numbers import conditions
 from offloom.mapping.sections import ALL, Bound, Range, Section, Sections, bound, whole
 from offloom.mapping.storage import Pointer, Storage
-from offloom.mapping.trace import Access, Branch, Cycle, Jump, Kernel, Node, Scope
+from offloom.mapping.trace import Access, AccessMode, Branch, Cycle, Jump, Kernel, Node, Scope
 from offloom.support.span import NOWHERE
 
-_MODES: dict[str, Mode] = {
+_MODES: dict[AccessMode, Mode] = {
     "read": "read",
     "link": "read",
     "write": "overwrite",
@@ -45,7 +45,7 @@ class Touch(NamedTuple):
 
 class Use(NamedTuple):
     storage: Storage
-    mode: Literal["read", "write", "may write", "link"]
+    mode: AccessMode
     section: Section
     location: Location
     is_tight: bool = True
@@ -198,7 +198,7 @@ class Summary:
             is_guess,
             True,
             first.target,
-        )  # type: ignore[arg-type]
+        )
 
     # --- To IR ---
 
@@ -216,7 +216,7 @@ class Summary:
         array, mode = self.arrays[key], _MODES[touch.access.mode]
         mode = "update" if mode == "overwrite" and touch.is_weak else mode
         ranges = _ranges(touch, self.sections)
-        section = []
+        section: list[tuple[ir.Expr, ir.Expr]] = []
         for axis, ends in enumerate(ranges):
             if ends is None:
                 anywhere = ir.Load(ir.ArrayVar("any", make.dense_type(INDEX, ())), ())
@@ -268,6 +268,11 @@ class Summary:
             n for n in nodes(value) if isinstance(n, ir.Var) and self.numbers.born(n) >= self.start
         }
 
+    def _is_selected(self, touch: Touch) -> bool:
+        """Such as `a[i > 0 ? i - 1 : 0]`."""
+        parts = (n for n in nodes(touch.access.pointer.offset) if isinstance(n, ir.Op))
+        return any(part.name == "select" and self._varying(part.args[0]) for part in parts)
+
     def _guards(self, touch: Touch) -> list[ir.Op] | None:
         """The comparisons that may keep an access from its extremes. None if nothing may."""
         pointer = touch.access.pointer
@@ -279,22 +284,16 @@ class Summary:
             for n in touch.access.ancestors()
             if isinstance(n, Branch) and n.order > self.unit.order
         )
-        counts = {n.index for n in touch.access.ancestors() if isinstance(n, Cycle)}
+        loops = (n for n in touch.access.ancestors() if isinstance(n, Cycle))
+        counts = {make.less(loop.index, loop.trips) for loop in loops if loop.trips}
         tests = [
             test
             for condition in conditions(touch.access.known, self.unit.known)
             for test in _comparisons(condition)
-            if self._varying(test) & moving
-            if not (
-                test.name == "lt"
-                and test.args[0] in counts
-                and test.args[1] is self.sections.cycles[test.args[0]].trips
-            )  # type: ignore[index]
+            if self._varying(test) & moving and test not in counts
         ]
         is_tested = any(self._varying(branch.condition) & moving for branch in branches)
-        is_selected = any(
-            isinstance(n, ir.Op) and n.name == "select" for n in nodes(pointer.offset)
-        )
+        is_selected = self._is_selected(touch)
         return tests if tests or is_selected or is_tested else None
 
     def _tightened(self, use: Use, touches: list[Touch], others: list[Use], unit: int) -> Use:
@@ -349,9 +348,7 @@ class Summary:
             for m, c in claim.items()
             if m and m in offset
         )
-        is_selected = any(
-            isinstance(n, ir.Op) and n.name == "select" for n in nodes(touch.access.pointer.offset)
-        )
+        is_selected = self._is_selected(touch)
         return is_selected or any((slope < 0) == bool(side) for slope in slopes)
 
     def _limits(self, touch: Touch, side: int) -> Iterator[Bound]:

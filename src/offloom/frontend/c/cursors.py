@@ -62,12 +62,12 @@ def _follow(name: str, cursor: Cursor) -> Cursor | None:
     return None if 70 <= kind(found) <= 73 else found
 
 
-def kind(cursor: Cursor) -> int:
-    return int(cursor._kind_id)
+def kind(cursor: Cursor | None) -> int:
+    return 0 if cursor is None else int(cursor._kind_id)
 
 
 def is_expression(cursor: Cursor) -> bool:
-    return Kind.UNEXPOSED <= cursor._kind_id < Kind.ATTRIBUTED
+    return Kind.UNEXPOSED <= kind(cursor) < Kind.ATTRIBUTED
 
 
 def identity(declaration: Cursor) -> int:

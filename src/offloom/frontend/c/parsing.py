@@ -1,4 +1,4 @@
-"""Have libclang parse files, with markers for their directives, and report what does not compile."""
+"""Have libclang parse files with markers for their directives, and report its errors."""
 
 from __future__ import annotations
 

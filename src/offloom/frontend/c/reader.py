@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -55,7 +56,7 @@ class Reader:
 
     def _initialisers(self, parts: list[Cursor]) -> Iterator[tuple[Field, Expr]]:
         record = self.owner.record if self.owner else None
-        for previous, part in zip(parts, parts[1:], strict=False):
+        for previous, part in itertools.pairwise(parts):
             if cursors.is_expression(part):
                 value = self.expression(part)
                 if kind(previous) == Kind.MEMBER_NAME:
@@ -284,7 +285,7 @@ class Reader:
 
     def _name(self, cursor: Cursor, type: Type) -> Expr:
         declared = cursors.referenced(cursor)
-        sort = 0 if declared is None else kind(declared)
+        sort = kind(declared)
         if sort in (Kind.VARIABLE, Kind.PARAMETER):
             variable = self.unit.variable(declared)
             is_reference = variable.type.kind == "reference"
@@ -406,7 +407,9 @@ class Reader:
 
 def _is_at_file_scope(enumerator: Cursor) -> bool:
     enumeration = cursors.parent(enumerator)
-    return kind(cursors.parent(enumeration)) == Kind.UNIT and not enumeration.is_scoped_enum()
+    if enumeration is None or enumeration.is_scoped_enum():
+        return False
+    return kind(cursors.parent(enumeration)) == Kind.UNIT
 
 
 def _unwrapped(argument: Expr) -> Expr:

@@ -142,16 +142,16 @@ def _by_prototype(
     if function.never_returns:
         t.leave(None)
     if goal and function.result.kind != "reference":
-        t.memory.smudge(goal.storage) if goal is not this else None
+        if goal is not this:
+            t.memory.smudge(goal.storage)
         return goal
-    result = function.result.target.record
-    for given, type in (
-        (this, function.owner),
-        *zip(arguments, (a.type for a in expr.arguments), strict=True),
-    ):
-        if function.result.kind == "reference" and result and type and type.record:
-            if type.record.offset_of(result) is not None or "stream" in type.spelling:
-                return given
+    # Streams and assignments return what they were given.
+    result = function.result.target.record if function.result.kind == "reference" else None
+    given_types = (function.owner, *(written.type for written in expr.arguments))
+    for value, type in zip((this, *arguments), given_types, strict=True):
+        record = type.record if type else None
+        if result and record and (record.offset_of(result) is not None or "stream" in str(type)):
+            return value
     origins: set[Hashable] = set(reached if is_deep else direct)
     return t.unknown(function.result, expr, origins)
 

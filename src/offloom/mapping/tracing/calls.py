@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 from offloom.frontend.c import syntax as c
 from offloom.frontend.c.syntax import ADDRESS, Function, Type
@@ -38,9 +39,9 @@ def call(t: Tracer, expr: c.Call, goal: Pointer | None = None) -> tuple[Value, b
         and function.name == "operator()"
         and not (function.owner and function.owner.record and function.owner.record.fields)
     ):
-        pointer = t.peek(this, ADDRESS)
-        if isinstance(pointer, Pointer) and any(s.closure for s in pointer.storage.concrete):
-            return indirect(t, expr, pointer, expr.arguments, goal), False
+        code = t.peek(this, ADDRESS)
+        if isinstance(code, Pointer) and any(s.closure for s in code.storage.concrete):
+            return indirect(t, expr, code, expr.arguments, goal), False
     if function.role in ("constructor", "copy", "move"):
         this = goal or t.allocate(expr, "temporary", "variable", make.const(expr.type.size))
     if this and expr.is_virtual:
@@ -74,9 +75,9 @@ def _implicit(
         objects.construct_parts(t, this, type, ())
     elif function.role == "destructor":
         objects.destroy(t, this, type)
-    elif arguments and isinstance(source := arguments[0], Pointer):
-        if function.role != "plain" or function.name == "operator=":
-            objects.copy(t, this, source, type, "=" if function.role == "plain" else function.role)
+    elif function.role != "plain" or function.name == "operator=":
+        source = expressions.as_pointer(t, arguments[0], ADDRESS)
+        objects.copy(t, this, source, type, "=" if function.role == "plain" else function.role)
 
 
 def enter(
@@ -93,7 +94,7 @@ def enter(
         return unseen(t, function, given, goal, key)
     if function in t.recursions:
         return _reenter(t, function, arguments, given, goal, key)
-    is_active = any(frame.function is function for frame in _frames(t.frame))
+    is_active = any(frame.function is function for frame in t.frame.chain())
     is_costly = t.effort[function] > max(_MOST_EFFORT, _SHORT * t.calls[function])
     if is_active and offloads(function):
         raise CompileError(
@@ -117,12 +118,6 @@ def enter(
     t.calls[function] += 1
     t.effort[function] += t.steps - steps
     return result
-
-
-def _frames(frame: Frame | None) -> Iterable[Frame]:
-    while frame:
-        yield frame
-        frame = frame.caller
 
 
 def _activate(t: Tracer, function: Function, arguments: Sequence[Value]) -> Value:
@@ -203,7 +198,7 @@ def _reenter(
         t.touch(Pointer(storage), None, "read", is_guess=True)
         t.touch(Pointer(storage), None, "may write", is_guess=True)
     t.emit(Reentry(t.location, cycle))
-    hints = t.hints[next(f for f in _frames(t.frame) if f.function is function).context, function]
+    hints = t.hints[next(f for f in t.frame.chain() if f.function is function).context, function]
     for storage, spread in hints.smudges:
         t.memory.smudge(storage, spread)
     for (storage, offset), carried in hints.cells.items():
@@ -305,7 +300,7 @@ def call_back(
     data: set[Hashable] = {storage for storage in reached if storage.is_mappable}
     for closure in (storage.closure for storage in reached if storage.closure):
         if not closure.function.definition or any(
-            f.function is closure.function for f in _frames(t.frame)
+            f.function is closure.function for f in t.frame.chain()
         ):
             continue
 
@@ -390,7 +385,7 @@ def indirect(
             return libc.call(t, expr, closure.function, arguments)
         return enter(t, closure.function, arguments, closure.this, goal, expr, closure.captures)
 
-    return _any_of(t, [lambda closure=closure: run(closure) for closure in closures.values()])  # type: ignore[misc]
+    return _any_of(t, [partial(run, closure) for closure in closures.values()])
 
 
 def _virtual(
@@ -406,7 +401,7 @@ def _virtual(
     def run(chosen: Function) -> Value:
         return enter(t, chosen, arguments_of(t, function, expr.arguments), this, goal, expr)
 
-    return _any_of(t, [lambda chosen=chosen: run(chosen) for chosen in found])  # type: ignore[misc]
+    return _any_of(t, [partial(run, chosen) for chosen in found])
 
 
 def _any_of(t: Tracer, ways: Sequence[Callable[[], Value]]) -> Value:

@@ -261,7 +261,7 @@ def _data(t: Tracer, pragma: Pragma) -> None:
 
 
 @cache
-def _free_in(pragma: Pragma) -> tuple[list[Variable], list[c.Expr]]:
+def _free_in(pragma: Pragma) -> tuple[list[Variable], list[c.This | c.Member]]:
     """The outer variables that its body names, and its uses of `this` and of its members."""
     nodes = list(c.walk(pragma.body))
     inner = {v for node in nodes if isinstance(node, c.Declare) for v in node.variables}
@@ -269,7 +269,7 @@ def _free_in(pragma: Pragma) -> tuple[list[Variable], list[c.Expr]]:
     members = [
         n
         for n in nodes
-        if isinstance(n, c.This) or isinstance(n, c.Member) and isinstance(n.base, c.This)
+        if isinstance(n, c.This) or (isinstance(n, c.Member) and isinstance(n.base, c.This))
     ]
     return [variable for variable in dict.fromkeys(names) if variable not in inner], members
 
@@ -317,7 +317,7 @@ def _capture(t: Tracer, kernel: Kernel) -> list[tuple[Variable, bool]]:
     shared = {_root(operand.first) for operand in pragma.named("reduction", "lastprivate")}
     private = {*_variables(pragma, "private"), *_counters(pragma)} - shared
     copied = set(_variables(pragma, "firstprivate", *_DEVICE_POINTERS)) - shared
-    defaults = [clause for clause in pragma.directive.named("defaultmap")]
+    defaults = list(pragma.directive.named("defaultmap"))
     maps_scalars = any("tofrom" in (*d.modifiers, *(i.text for i in d.items)) for d in defaults)
     by_value = [(variable, True) for variable in _variables(pragma, *_DEVICE_POINTERS)]
     for variable in variables:

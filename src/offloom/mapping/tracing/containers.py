@@ -199,10 +199,10 @@ def _make(
 ) -> bool:
     type, first = function.owner or expr.type, arguments[0] if arguments else None
     name = library_name(type)
-    if function.role != "constructor" and isinstance(first, Pointer):
-        if owns_memory(type) or name in ("array", "pair", "function"):
-            objects.copy(t, goal, first, type, function.role)
-            return True
+    is_followed = owns_memory(type) or name in ("array", "pair", "function")
+    if function.role != "constructor" and isinstance(first, Pointer) and is_followed:
+        objects.copy(t, goal, first, type, function.role)
+        return True
     if name in _POINTERS:
         if isinstance(first, Pointer) and expr.arguments[0].type.record:
             first = t.peek(first, ADDRESS)
@@ -226,14 +226,12 @@ def _allocated(t: Tracer, expr: c.Call, function: Function, arguments: Sequence[
     made = t.allocate((expr, "made"), "memory", "heap", make.const(element.size), True)
     methods = element.record.layout.methods if element.record else {}
     if written := methods.get(f"new:{len(arguments)}"):
+        # Each argument came by reference, and the constructor may take it by value.
         given = [
             t.load(value, source.type)
             if isinstance(value, Pointer)
-            and not type.element
-            and not type.record
-            or type.kind == "pointer"
-            and isinstance(value, Pointer)
-            and source.type.kind == "pointer"
+            and type.kind != "reference"
+            and not source.type.is_aggregate
             else value
             for value, source, type in zip(
                 arguments, expr.arguments, written.parameter_types, strict=True

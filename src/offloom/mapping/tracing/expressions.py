@@ -282,13 +282,11 @@ def operate(
         result = t.numbers.arithmetic(operator, left, right, type)
         may_wrap = isinstance(result, Const) or type.size < 4 or not type.is_signed
         return t.numbers.converted(result, type) if may_wrap and type.kind == "integer" else result
-    if not (left_type.is_signed and right_type.is_signed):
-        # Such as `i - 1u < n`, which relies on wrapping around.
-        for side in (left, right):
-            terms = t.numbers.plain(side)
-            if any(factor < 0 for factor in terms.values()) and side is left:
-                if not t.numbers.proves(make.at_most(make.ZERO, side), t.known):
-                    return _number(t.numbers.flag())
+    # Such as `i - 1u < n`, which relies on wrapping around.
+    is_unsigned = not (left_type.is_signed and right_type.is_signed)
+    may_wrap = is_unsigned and any(factor < 0 for factor in t.numbers.plain(left).values())
+    if may_wrap and not t.numbers.proves(make.at_most(make.ZERO, left), t.known):
+        return _number(t.numbers.flag())
     return _number(t.numbers.compare(operator, left, right))
 
 

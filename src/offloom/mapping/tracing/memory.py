@@ -64,10 +64,10 @@ class Cell(NamedTuple):
 
 
 class Series(NamedTuple):
-    """What a loop stored: `cell`, for each `index` from `start` and below `trips`."""
+    """What a loop stored: `cell`, for each `counter` from `start` and below `trips`."""
 
     cell: Cell
-    index: Var
+    counter: Var
     start: Expr
     trips: Expr
     is_alone: bool
@@ -161,7 +161,9 @@ class Memory:
             return Spread(kind, start, start + type.size, 0, start, type.size)
         low, high = place.window or (-_FAR, _FAR)
         least = self.numbers.facts.symbols.interval(offset)[0]
-        return Spread(kind, max(low, least) if least > 0 else low, high, stride, start % stride, type.size)
+        return Spread(
+            kind, max(low, least) if least > 0 else low, high, stride, start % stride, type.size
+        )
 
     def store(self, place: Pointer, type: Type, value: Value) -> None:
         storage, spread = place.storage, self.spread(place, type)
@@ -217,19 +219,23 @@ class Memory:
     def find(self, contents: Contents, place: Pointer, type: Type) -> Value:
         cell = None if place.rows else contents.cells.get(self.numbers.key(place.offset))
         is_integer = type.kind == "integer"
-        if cell and cell.type.size == type.size and (cell.type.kind == "integer") == is_integer:
-            if cell.value is not None:
-                return cell.value
+        is_alike = cell and (cell.type.size, cell.type.kind == "integer") == (type.size, is_integer)
+        if cell and is_alike and cell.value is not None:
+            return cell.value
         spread = self.spread(place, type)
         stamp = max(self._stamps(contents, spread), default=NEVER, key=lambda s: s.time)
         for series in contents.series:
             own = series.cell
-            if own.stamp.time >= stamp.time and (own.spread.kind, own.type.size) == (
-                spread.kind,
-                type.size,
+            if (
+                own.stamp.time >= stamp.time
+                and (own.spread.kind, own.type.size)
+                == (
+                    spread.kind,
+                    type.size,
+                )
+                and (index := self.position_in(series, place.offset)) is not None
             ):
-                if (index := self.position_in(series, place.offset)) is not None:
-                    return self.in_iteration(series.cell.value, series.index, index)
+                return self.in_iteration(series.cell.value, series.counter, index)
         if stamp is NEVER and contents.is_zeroed:
             return make.ZERO if is_integer else NULL
         if is_integer:
@@ -248,7 +254,7 @@ class Memory:
 
     def position_in(self, series: Series, offset: Expr) -> Expr | None:
         numbers = self.numbers
-        rank = numbers.facts.symbols.rank(series.index)
+        rank = numbers.facts.symbols.rank(series.counter)
         step, first = poly.split(numbers.plain(series.cell.offset), rank)
         gap, size = poly.minus(numbers.plain(offset), first), poly.value_of(step)
         if not size or any(factor % size for factor in gap.values()):
@@ -293,8 +299,7 @@ class Memory:
             and not step % unit
             and (
                 step
-                or holder.element is not None
-                and holder.element.kind == "pointer"
+                or (holder.element is not None and holder.element.kind == "pointer")
                 or spread.low >= unit
             )
         ):

@@ -28,14 +28,18 @@ def variable(t: Tracer, declared: Variable) -> Pointer:
     if declared not in t.statics:
         _preset(t, declared)
     found = t.statics[declared]
-    if t.kernel and t.frame is not t.kernel.launch.frame and found.storage.is_mappable:
-        if not (
+    if (
+        t.kernel
+        and t.frame is not t.kernel.launch.frame
+        and found.storage.is_mappable
+        and not (
             declared.is_on_device
             or declared.is_linked
             or declared.type.is_const
             or declared.type.target.is_const
-        ):
-            t.kernel.strays.setdefault(found.storage, t.location)
+        )
+    ):
+        t.kernel.strays.setdefault(found.storage, t.location)
     return found
 
 

@@ -1,4 +1,4 @@
-"""Find the tables that a loop fills, such as one of pointers to rows, and what it fills them with."""
+"""Find the tables that a loop fills, such as one of pointers to rows, and with what."""
 
 from __future__ import annotations
 
@@ -26,9 +26,8 @@ def filled_by(
                 continue
             if all(
                 rival is not None and memory.numbers.key(rival.offset) == key for rival in rivals
-            ):
-                if series := _series(table, cell, cycle, memory):
-                    yield table, series
+            ) and (series := _series(table, cell, cycle, memory)):
+                yield table, series
 
 
 def _moves_evenly(cell: Cell, cycle: Cycle, memory: Memory) -> bool:
@@ -43,9 +42,9 @@ def _series(table: Storage, cell: Cell, cycle: Cycle, memory: Memory) -> Series 
     # A loop often starts at the second entry, after the first was set by hand.
     seed = before.cells.get(numbers.key(numbers.in_iteration(cell.offset, cycle.index, _BEFORE)))
     value = cell.value
-    if isinstance(value, Pointer) and value.storage.kind in ("choice", "outside"):
-        if value.storage.born >= cycle.start:
-            value = _chained(table, cell, seed, cycle, memory)
+    made = value.storage if isinstance(value, Pointer) else None
+    if made and made.kind in ("choice", "outside") and made.born >= cycle.start:
+        value = _chained(table, cell, seed, cycle, memory)
     if value is None:
         return None
     if seed and not _are_same(memory.in_iteration(value, cycle.index, _BEFORE), seed.value, memory):

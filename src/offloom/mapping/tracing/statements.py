@@ -149,7 +149,7 @@ def _switch(t: Tracer, stmt: c.Switch) -> None:
     def dispatch() -> None:
         for at, label in cases:
             if label.name == "case" and t.is_reached:
-                equal = t.numbers.flag()
+                equal: Expr = t.numbers.flag()
                 if label.value:
                     equal = t.numbers.compare("==", chosen, expressions.integer(t, label.value))
                 t.branch(equal, lambda at=at: t.leave(t.find_target(f"case {at}")), lambda: None)  # type: ignore[misc]

@@ -25,10 +25,8 @@ class Text(NamedTuple):
 @cache
 def text_of(function: Function) -> Text:
     definition = function.definition
-    parts = (
-        [definition.body, *(value for _, value in definition.initialisers)] if definition else []
-    )
-    nodes = list(c.walk(*parts))
+    values = (value for _, value in definition.initialisers) if definition else ()
+    nodes = list(c.walk(definition.body if definition else None, *values))
     calls = tuple(node for node in nodes if isinstance(node, c.Call))
     callees = {call.callee for call in calls if isinstance(call.callee, Function)}
     callees |= {node.function for node in nodes if isinstance(node, c.FunctionName)}

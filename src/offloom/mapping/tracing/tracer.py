@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from offloom.frontend.c.directives import Directive
 from offloom.frontend.c.program import Program
@@ -18,6 +18,7 @@ from offloom.mapping.numbers import Known, Numbers, conditions
 from offloom.mapping.storage import ELSEWHERE, NULL, Kind, Pointer, Storage, Value, ordered
 from offloom.mapping.trace import (
     Access,
+    AccessMode,
     Bind,
     Birth,
     Branch,
@@ -152,7 +153,7 @@ class Tracer:
         self,
         place: Pointer,
         size: Expr | None,
-        mode: Literal["read", "write", "may write", "link"],
+        mode: AccessMode,
         is_guess: bool = False,
         target: Pointer | None = None,
     ) -> None:
@@ -288,7 +289,7 @@ class Tracer:
         self, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
         opposite = make.negate(condition)
-        settled = (c for c in conditions(self.known) if c == condition or c == opposite)
+        settled = (c for c in conditions(self.known) if c in (condition, opposite))
         if isinstance(condition, Const) or (found := next(settled, None)) is not None:
             holds = condition.value if isinstance(condition, Const) else found == condition
             return then() if holds else otherwise()

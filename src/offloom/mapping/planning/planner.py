@@ -14,13 +14,14 @@ from offloom.frontend.c.sources import Location
 from offloom.frontend.c.syntax import Operand, Pragma
 from offloom.mapping.families import Family, Groups, Model
 from offloom.mapping.moves import written
-from offloom.mapping.plan import Item, Key, Plan, Where
-from offloom.mapping.regions import Regions, Style, Unplaceable
-from offloom.mapping.repair import Repair, describe
+from offloom.mapping.naming.spelling import Speller
+from offloom.mapping.planning.plan import Item, Key, Plan, Unplaceable, Where
+from offloom.mapping.planning.regions import Regions, Style
+from offloom.mapping.planning.repair import Repair, describe
 from offloom.mapping.sections import whole
-from offloom.mapping.spelling import Speller
 from offloom.mapping.trace import Branch, Death, Kernel, Node, Point, Transfer
-from offloom.mapping.validity import Verdict, simulate
+from offloom.mapping.validity.simulation import simulate
+from offloom.mapping.validity.states import Verdict
 from offloom.support.diagnostics import CompileError
 
 _MOST_OBSTACLES = 6
@@ -52,7 +53,6 @@ class Planner:
         self._operands: dict[Family, dict[Operand, Pragma]] = defaultdict(dict)
         self._failures: dict[Family, Unplaceable] = {}
         self._leaving: dict[tuple[Location, str], dict[str, None]] = defaultdict(dict)
-        self.replaced: list[Family] = []
         self.proved: set[Family] = set()
         self._demoted: set[Family] = set()
         self._reasons: dict[Family, list[tuple[Node, str]]] = {}
@@ -188,7 +188,9 @@ class Planner:
         plan, again = self.plan, set()
         for group in self._groups(lambda family: (item.key for item in plan.of(family))):
             failed = [
-                f for f in group if f in unsettled or f in self._failures and f not in self._demoted
+                f
+                for f in group
+                if f in unsettled or (f in self._failures and f not in self._demoted)
             ]
             if failed and len(group) > 1:
                 self._demoted.update(group)
@@ -228,7 +230,6 @@ class Planner:
         saving = sum(v.cost for v in old.values()) - sum(v.cost for v in new)
         if is_planned and (not is_right or saving > 1e-6 * sum(v.cost for v in old.values())):
             for family in group:
-                self.replaced.append(family)
                 self.dropped |= self._operands[family]
                 self._note_repair(family, old[family])
         else:
@@ -247,10 +248,11 @@ class Planner:
             self.notes.append(Note(hit.use.location, f"{text}, so the output may change"))
 
     def _note_reasons(self, family: Family) -> None:
+        is_number = all(s.variable and not s.variable.type.is_aggregate for s in family.members)
         reasons = (
             (n, why) for n, why in self._reasons.get(family, ()) if why and not isinstance(n, Death)
         )
-        for node, reason in islice(reasons, not _is_scalar(family)):
+        for node, reason in islice(reasons, not is_number):
             self._leaving[node.location, reason][f"`{family.name}`"] = None
 
     def _keep(self, family: Family, old: Verdict, group: list[Family]) -> None:
@@ -285,7 +287,8 @@ class Planner:
             raise CompileError(problem, where.span, advice)
         if faults:
             raise CompileError(
-                f"`{family.name}` is mapped wrongly ({faults[0][1]}), and cannot be mapped anew: {reason}",
+                f"`{family.name}` is mapped wrongly ({faults[0][1]}), "
+                f"and cannot be mapped anew: {reason}",
                 faults[0][0].span,
                 "`offloom check` gives the fix.",
             )

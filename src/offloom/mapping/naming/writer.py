@@ -1,10 +1,7 @@
-"""Write a section of storage as an item of a clause, and read such an item back."""
+"""Write a section of storage as the items of a clause."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from offloom.analysis import polynomial as poly
@@ -12,20 +9,15 @@ from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
 from offloom.ir.nodes import Expr, Op, Var
 from offloom.ir.traverse import nodes
-from offloom.mapping.families import Model, runs_with
-from offloom.mapping.lexicon import Lexicon, divided
-from offloom.mapping.moves import Move, section_at
-from offloom.mapping.names import Formula, Found, Path, Scope, combined, length_of
-from offloom.mapping.numbers import Known
+from offloom.mapping.naming.lexicon import Lexicon, divided
+from offloom.mapping.naming.names import Formula, Found, Path, combined, length_of
 from offloom.mapping.sections import ALL, Bound, Range, Section, bound
-from offloom.mapping.storage import GARBAGE, Pointer, Storage
-from offloom.mapping.trace import Point
+from offloom.mapping.storage import GARBAGE, Pointer, Storage, extent_at
 
 _SMALL_RECORD = 256
 """In bytes. One of at most this size moves whole."""
 _LONGEST_FORMULA = 7
 """In operands and operators."""
-_COUNTER_NAMES = ("row", "row2", "row3")
 
 
 class Spelling(NamedTuple):
@@ -43,7 +35,8 @@ class Spelling(NamedTuple):
         if self.lower is None or self.length is None:
             return base
         length = self.length.text(names)
-        return f"{base}[{self.lower.text(names)}:{f'({base} ? {length} : 0)' if self.is_guarded else length}]"
+        length = f"({base} ? {length} : 0)" if self.is_guarded else length
+        return f"{base}[{self.lower.text(names)}:{length}]"
 
     @property
     def size(self) -> int:
@@ -52,196 +45,22 @@ class Spelling(NamedTuple):
         return 4 * (len(self.path.steps) + self.path.has_call + bool(is_negative)) + sum(parts)
 
 
-class Speller:
-    def __init__(self, model: Model) -> None:
-        self.model, self.numbers, self.sections = model, model.numbers, model.sections
-        self.counters = tuple(self.numbers.between(0) for _ in _COUNTER_NAMES)
-        self._scopes: dict[Point, Scope] = {}
-        self._lexicons: dict[Point, Lexicon] = {}
-
-    @cached_property
-    def names(self) -> dict[Expr, str]:
-        """Of the macros and the counters."""
-        sources = self.model.tracer.program.parser.sources.values()
-        taken = {word for source in sources for word in re.findall(rb"\brow\d?\b", source.code)}
-        counters = (
-            name if name.encode() not in taken else f"mapped_{name}" for name in _COUNTER_NAMES
-        )
-        return {**self.numbers.macros, **dict(zip(self.counters, counters, strict=True))}  # type: ignore[dict-item]
-
-    def scope(self, point: Point) -> Scope:
-        if point not in self._scopes:
-            self._scopes[point] = Scope(self.model, point, self.counters)
-        return self._scopes[point]
-
-    def lexicon(self, point: Point) -> Lexicon:
-        if point not in self._lexicons:
-            self._lexicons[point] = Lexicon(self.scope(point))
-        return self._lexicons[point]
-
-    def _known(self, point: Point, storage: Storage) -> Known | None:
-        """What a kernel surely touches lies within the storage, wherever it surely runs."""
-        known, family = point.known, self.model.family_of.get(storage)
-        for kernel in family.kernels if family and storage.extent else ():
-            if point is kernel.launch or (point.parent and runs_with(kernel, point)):
-                for use in family.kernel_uses(kernel) if family else ():
-                    end = use.section[-1][1]
-                    if use.storage is storage and use.is_sure and end and any(m for m, _ in end):
-                        limit = storage.extent or make.ZERO
-                        known = Known(make.at_most(self.sections.expression(end), limit), known)
-        return known
-
-    # --- Writing ---
-
-    def ways(
-        self, point: Point, storage: Storage, section: Section, is_whole_object: bool = False
-    ) -> Iterator[list[Spelling]]:
-        """Each covers the section, and lies within the storage. The best come first."""
-        lexicon, found = self.lexicon(point), []
-        with self.numbers.assuming(self._known(point, storage)):
-            for path, named in lexicon.places.get(storage, ()):
-                writer = _Writer(self, lexicon, storage, is_whole_object)
-                if (spelt := writer.in_rows(path, named, section)) is not None:
-                    found.append(spelt)
-
-        def rank(spelt: list[Spelling]) -> tuple[float, int]:
-            moves = [self.read(point, one) for one in spelt]
-            size = sum(
-                self.sections.usual_size(m.section, storage) for m in moves if m and m.section
-            )
-            is_own = storage.name in (spelt[0].path.root, *spelt[0].path.steps)
-            return size, sum(one.size for one in spelt) + (not is_own)
-
-        return iter(sorted(found, key=rank) if len(found) > 1 else found)
-
-    def attachments(
-        self, point: Point, holder: Storage, cells: Section, target: Storage
-    ) -> Iterator[Spelling]:
-        """Items without length, through the pointers in those cells."""
-        lexicon, zero = self.lexicon(point), Formula(make.ZERO)
-        for path, found in lexicon.places.get(target, ()):
-            if (
-                found.type.kind == "pointer"
-                and found.cell
-                and found.cell is found.place
-                and found.cell.storage is holder
-            ):
-                used = [
-                    c
-                    for c in self.counters
-                    if any(c in nodes(v) for v in (found.cell.offset, *found.cell.rows))
-                ]
-                with self.numbers.assuming(point.known):
-                    loops = _Writer(self, lexicon, holder, False).over_cells(
-                        found.cell, used, cells
-                    )
-                if loops is not None:
-                    yield Spelling(path, zero, zero, loops)
-
-    # --- Reading ---
-
-    def read(self, point: Point, spelling: Spelling) -> Move | None:
-        """None if it cannot be said what it stands for there."""
-        scope, sections = self.scope(point), self.sections
-        found = scope.follow(spelling.path)
-        if found is None:
-            return None
-        first, size = (
-            found.value if found.type.is_address else found.place,
-            scope.size_of(found.type),
-        )
-        step = scope.size_of(found.type.target) if spelling.length else make.ONE
-        if not isinstance(first, Pointer) or step is None:
-            return None
-        if spelling.lower and spelling.length:
-            lower, length = scope.number(spelling.lower), scope.number(spelling.length)
-            if lower is None or length is None:
-                return None
-            first, size = first.plus(make.mul(lower, step)), make.mul(length, step)
-        ranges = [
-            (counter, scope.number(start), scope.number(stop))
-            for counter, start, stop in spelling.loops
-        ]
-        if size is None or any(start is None or stop is None for _, start, stop in ranges):
-            return None
-
-        def swept(section: Section) -> Section:
-            for counter, start, stop in ranges[::-1]:
-                assert start and stop
-                rank, ends = (
-                    self.numbers.facts.symbols.rank(counter),
-                    (start, make.sub(stop, make.ONE)),
-                )
-                section = tuple(
-                    tuple(
-                        None
-                        if own is None
-                        else bound(poly.replaced(dict(own), rank, self.numbers.polynomial(end)))
-                        for own, end in zip(axis, ends, strict=True)
-                    )  # type: ignore[misc]
-                    for axis in section
-                )
-            return section
-
-        name = "this" if spelling.path.root in scope.members else spelling.path.root.split("::")[-1]
-        storage, end, cell = first.storage, make.add(first.offset, size), None
-        if found.cell:
-            holder = section_at(found.cell, make.add(found.cell.offset, make.const(8)), sections)
-            cell = (found.cell.storage, sections.normal(swept(holder), found.cell.storage))
-        if self.numbers.value(size) == 0 or not storage.is_mappable:
-            return Move("alloc", storage, None, None, cell)
-        exact, extent = section_at(first, end, sections), self.extent(first)
-        fits = self._fits(point, first, end, extent, spelling)
-        if first.rows and extent and sections.at_most(sections.of(extent), sections.of(end)):
-            exact = (*exact[:-1], (exact[-1][0], None))
-        section = sections.normal(
-            swept(exact), storage, max((self.numbers.value(step) or 1) - 1, 0)
-        )
-        return Move("alloc", storage, section, None, cell, fits=fits, name=name)
-
-    def extent(self, pointer: Pointer) -> Expr | None:
-        extent = pointer.storage.extent
-        for index, row in zip(pointer.storage.indices[::-1], pointer.rows[::-1], strict=False):
-            extent = extent and self.numbers.in_iteration(extent, index, row)
-        return extent
-
-    def _fits(
-        self, point: Point, first: Pointer, end: Expr, extent: Expr | None, spelling: Spelling
-    ) -> bool | None:
-        storage, sections = first.storage, self.sections
-        if storage.kind == "null":
-            return spelling.is_guarded
-        if extent is None:
-            return None
-        if self.numbers.agree(extent, end):
-            return True
-        if spelling.is_guarded:
-            extent = sections.unguarded(extent, storage)
-        end = make.add(first.offset, sections.unguarded(make.sub(end, first.offset), storage))
-        with self.numbers.assuming(self._known(point, storage)):
-            return sections.proves_order(
-                sections.of(end), sections.of(extent)
-            ) and sections.proves_order((), sections.of(first.offset))
-
-
 def _is_same_minimum(first: Expr, second: Expr) -> bool:
     both = [value for value in (first, second) if isinstance(value, Op) and value.name == "min"]
     return len(both) == 2 and set(both[0].args) == set(both[1].args)
 
 
-class _Writer:
+class Writer:
     """Spells sections of one storage. The facts of the point must be assumed."""
 
-    def __init__(
-        self, speller: Speller, lexicon: Lexicon, storage: Storage, is_whole_object: bool
-    ) -> None:
-        self.speller, self.lexicon, self.storage = speller, lexicon, storage
-        self.sections, self.numbers, self.scope = speller.sections, speller.numbers, lexicon.scope
+    def __init__(self, lexicon: Lexicon, storage: Storage, is_whole_object: bool) -> None:
+        self.lexicon, self.storage, self.scope = lexicon, storage, lexicon.scope
+        self.sections, self.numbers = lexicon.scope.model.sections, lexicon.numbers
         self.is_whole_object = is_whole_object
         self.extent: Expr | None = None
 
     def in_rows(self, path: Path, found: Found, section: Section) -> list[Spelling] | None:
-        pointer, counters = found.value, self.speller.counters
+        pointer, counters = found.value, self.scope.counters
         assert isinstance(pointer, Pointer)
         if any(counter in nodes(pointer.offset) for counter in counters):
             return None
@@ -264,7 +83,7 @@ class _Writer:
                 return None
         if len(loops) < sum(isinstance(s, Formula) and s.expr in counters for s in path.steps):
             return None
-        self.extent = self.speller.extent(pointer)
+        self.extent = extent_at(self.numbers, pointer)
         spelt = self.bytes(path, found, section[-1])
         return None if spelt is None else [one._replace(loops=tuple(loops)) for one in spelt]
 
@@ -365,10 +184,8 @@ class _Writer:
         return [Spelling(path)] if is_all else spelt
 
     def _ends(self, wanted: Range) -> tuple[Bound, Bound] | None:
-        least, most = (
-            self.sections.limits(self.storage, 1)[0][0],
-            self.extent and self.sections.of(self.extent),
-        )
+        least = self.sections.limits(self.storage, 1)[0][0]
+        most = None if self.extent is None else self.sections.of(self.extent)
         if self.storage.stated and most is None:
             least, most = map(self.sections.of, self.storage.stated)
         low, high = (
@@ -406,12 +223,13 @@ class _Writer:
         is_single = (
             stop is not None and self.numbers.without_names(poly.minus(stop, first, -1)) == {}
         )
-        if is_single and found.type.target.is_aggregate and not self.is_whole_object:
-            if found.type.target.kind == "array" or found.type.target.size > _SMALL_RECORD:
-                inner = self.scope.element(found, self.numbers.expression(first))
-                parts = inner and self.bytes(path.then(lower, inner.type), inner, wanted)
-                if parts and parts != [Spelling(path.then(lower, found.type.target))]:
-                    return parts
+        element = found.type.target
+        is_large = element.kind == "array" or (element.record and element.size > _SMALL_RECORD)
+        if is_single and is_large and not self.is_whole_object:
+            inner = self.scope.element(found, self.numbers.expression(first))
+            parts = inner and self.bytes(path.then(lower, element), inner, wanted)
+            if parts and parts != [Spelling(path.then(lower, element))]:
+                return parts
         length = self._length(first, stop, base, size, wanted[1] is None)
         if wanted[1] is not None and stop is None:
             return self._elements(path, found, (wanted[0], None))
@@ -459,9 +277,9 @@ class _Writer:
             for value, formula in lexicon.integers() if storage.decided else ():
                 if self.numbers.agree(extent, make.mul(value, step)):
                     return formula, False
-            if stop is None and (whole := lexicon.formula(self.numbers.polynomial(extent))):
-                if (unit := lexicon.formula(size)) and not storage.decided:
-                    return combined("floordiv", whole, unit), may_be_null
+            whole, unit = lexicon.formula(self.numbers.polynomial(extent)), lexicon.formula(size)
+            if stop is None and whole and unit and not storage.decided:
+                return combined("floordiv", whole, unit), may_be_null
         if extent is not None and may_be_null:
             extent = self.sections.unguarded(extent, storage)
         limit = (

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from offloom.frontend.c.directives import Clause
 from offloom.frontend.c.sources import Source, Written
 from offloom.frontend.c.syntax import Gap, Operand, Pragma
-from offloom.mapping.wording import Line, Wording
+from offloom.mapping.planning.wording import Line, Wording
+from offloom.mapping.trace import MapKind
 
 _WIDTH = 100
 _BOM = b"\xef\xbb\xbf"
@@ -118,7 +119,11 @@ def _braces(gap: Gap, start: int, end: int) -> Iterator[Edit]:
 
 
 def _rewritten(
-    pragma: Pragma, written: Written, gone: set[int], added: list[tuple[str, str]], wording: Wording
+    pragma: Pragma,
+    written: Written,
+    gone: set[int],
+    added: list[tuple[MapKind, str]],
+    wording: Wording,
 ) -> Iterator[Edit]:
     source, directive, base = written.source, pragma.directive, written.text_start
     lists = directive.named("map", "to", "from")
@@ -156,7 +161,7 @@ def _rewritten(
             - source.line_start(end)
             - sum(b - a for c in lists for a, b in _cuts(directive.text, c, gone))
         )
-        text = _wrapped(b"", wording.clauses(added), indent, _line_end(source, end), column)  # type: ignore[arg-type]
+        text = _wrapped(b"", wording.clauses(added), indent, _line_end(source, end), column)
         yield Edit(end, end, (0, 0), text)
 
 

@@ -12,13 +12,22 @@ from offloom.ir import make
 from offloom.ir.nodes import Expr, Op
 from offloom.mapping.families import Family, Model
 from offloom.mapping.moves import Move, Phase, Schedule, Step, written
-from offloom.mapping.names import Formula
+from offloom.mapping.naming.names import Formula
+from offloom.mapping.naming.spelling import Speller
+from offloom.mapping.naming.writer import Spelling
 from offloom.mapping.sections import Section
-from offloom.mapping.spelling import Speller, Spelling
 from offloom.mapping.storage import Pointer, Storage
 from offloom.mapping.trace import Device, Kernel, MapKind, Node, Point
 
 PHASES: tuple[Phase, ...] = ("enter", "update", "exit")
+
+
+class Unplaceable(Exception):
+    """With `advice`, nothing but a change to the program will help."""
+
+    def __init__(self, node: Node, reason: str, advice: str = "") -> None:
+        super().__init__(reason)
+        self.node, self.reason, self.advice = node, reason, advice
 
 
 class Where(NamedTuple):
@@ -49,6 +58,11 @@ class Item:
     """What holds pointers is mapped before what they point at."""
     is_structured: bool = False
     """It is entered before a statement and left after it, and nowhere else."""
+
+    @property
+    def move(self) -> Move:
+        """What it means the first time."""
+        return self.meanings[0][1]
 
     def order(self) -> tuple[int, int, int]:
         level = -self.level if self.key.phase == "exit" else self.level
@@ -223,7 +237,7 @@ class Plan:
         )
 
     def _merged(self, item: Item) -> Item:
-        """Two sections of one array cannot be mapped side by side, so the larger serves for both."""
+        """Two sections of one array cannot be mapped side by side, so the larger serves."""
         path = item.spelling.path.text(self.speller.names)
         near = {other for family in self.families(item) for other in self.of(family)}
         for other in sorted(near, key=lambda other: other.key.text):

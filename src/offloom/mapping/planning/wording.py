@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from offloom.frontend.c.syntax import Gap, Pragma
-from offloom.mapping.names import Formula
-from offloom.mapping.plan import Item, Plan, stronger
+from offloom.mapping.naming.names import Formula
+from offloom.mapping.planning.plan import Item, Plan, stronger
 from offloom.mapping.trace import MapKind, Point
 
 _NAMES = {"enter": "target enter data", "update": "target update", "exit": "target exit data"}
@@ -30,9 +30,7 @@ class Wording:
         for item in plan.items.values():
             self.at[item.key.site].append(item)
         for items in self.at.values():
-            items.sort(
-                key=lambda item: (item.order(), item.meanings[0][1].storage.born, item.key.text)
-            )
+            items.sort(key=lambda item: (item.order(), item.move.storage.born, item.key.text))
         self._enclosing = self._pair_up()
 
     def _pair_up(self) -> dict[Gap, list[tuple[MapKind, Item]]]:

@@ -22,8 +22,17 @@ from offloom.mapping.trace import Point
 from offloom.mapping.tracing.containers import SIZE_AT, element_of, library_name
 
 _SPELLINGS = {
-    **{"add": "+", "sub": "-", "mul": "*", "floordiv": "/", "mod": "%"},
-    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "and": "&", "or": "|"},
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "floordiv": "/",
+    "mod": "%",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+    "and": "&",
+    "or": "|",
 }
 _TIGHTNESS = {"mul": 3, "floordiv": 3, "mod": 3, "add": 2, "sub": 2}
 
@@ -37,7 +46,7 @@ class Formula(NamedTuple):
     def text(self, names: dict[Expr, str]) -> str:
         atoms = {symbol: path.text(names) for symbol, path in self.paths}
         narrow = {symbol for symbol, path in self.paths if path.type.size < 8}
-        return _spelt(self.expr, names | atoms, narrow, 0)  # type: ignore[operator]
+        return _spelt(self.expr, names | atoms, narrow, 0)
 
 
 def _spelt(expr: Expr, names: dict[Expr, str], narrow: set[Var], needed: int) -> str:
@@ -143,15 +152,15 @@ class Scope:
         owner = frame.function.owner if frame.function else None
         if frame.this and owner and owner.record:
             this = Found(owner, frame.this, frame.this)
-            for name, field in owner.record.fields.items():
-                if name not in found and (member := self.field(this, field)):
+            for name, own in owner.record.fields.items():
+                if name not in found and (member := self.field(this, own)):
                     found[name] = member
                     self.members.add(name)
             found["this"] = Found(Type("pointer", 8, "", element=owner), None, frame.this)
         for name, variable in frame.definition.globals if frame.definition else ():
-            if name not in found and (where := self.model.tracer.statics.get(variable)):
+            if name not in found and (place := self.model.tracer.statics.get(variable)):
                 found[name] = self._at(
-                    where, variable.type, where if variable.is_on_device else None
+                    place, variable.type, place if variable.is_on_device else None
                 )
         return found
 
@@ -228,7 +237,7 @@ class Scope:
             return type.kind != "pointer"
         contents = self.model.tracer.memory.contents(storage, self.point.time)
         was_set = numbers.key(place.offset) in contents.cells or any(
-            numbers.same(numbers.in_iteration(s.cell.offset, s.index, s.start), place.offset)
+            numbers.same(numbers.in_iteration(s.cell.offset, s.counter, s.start), place.offset)
             for s in contents.series
             if s.start != make.ZERO
         )

@@ -12,7 +12,7 @@ from offloom.analysis.polynomial import Polynomial
 from offloom.ir import make
 from offloom.ir.nodes import Const, Expr, Op, Var
 from offloom.ir.types import BOOL
-from offloom.mapping.names import (
+from offloom.mapping.naming.names import (
     Formula,
     Found,
     Path,
@@ -45,21 +45,16 @@ class Lexicon:
             path, found, rows = pending.popleft()
             value = found.value
             if isinstance(value, Pointer):
-                if not (
-                    found.type.is_aggregate and found.type.record is None and not found.type.element
-                ):
-                    self.places[value.storage].append((path, found))
+                self.places[value.storage].append((path, found))
                 if len(path.steps) < _LONGEST_PATH and (key := (value, found.type)) not in seen:
                     seen.add(key)
                     pending += self._within(path, found, rows)
             elif value is not None:
                 terms = self.numbers.polynomial(value)
                 self._integers.setdefault(bound(terms), (terms, path))
-            if found.place and found.type.kind in ("integer", "float") and not path.has_call:
-                if not any(isinstance(step, Formula) for step in path.steps):
-                    self.places[found.place.storage].append(
-                        (path, found._replace(value=found.place))
-                    )
+            is_named = not path.has_call and all(isinstance(step, str) for step in path.steps)
+            if found.place and found.type.kind in ("integer", "float") and is_named:
+                self.places[found.place.storage].append((path, found._replace(value=found.place)))
 
     def _within(self, path: Path, found: Found, rows: int) -> Iterator[tuple[Path, Found, int]]:
         scope, type = self.scope, found.type
@@ -81,13 +76,10 @@ class Lexicon:
         indices: list[Expr] = [make.ZERO] if path.root != "this" or path.steps else []
         if 1 < count <= _SMALL_TABLE and contents.cells:
             indices += map(make.const, range(1, count))
-        is_table = (
-            contents.series
-            or type.target.kind == "integer"
-            or (storage.kind == "outside" and type.target.kind == "pointer")
-        )
-        is_table = is_table or storage.indices and type.target.kind == "pointer"
-        for index in (*indices, *self.counters[rows : rows + bool(is_table)]):
+        is_unknown = storage.kind == "outside" or bool(storage.indices)
+        holds_rows = bool(contents.series) or (is_unknown and type.target.kind == "pointer")
+        is_table = holds_rows or type.target.kind == "integer"
+        for index in (*indices, *self.counters[rows : rows + is_table]):
             if inner := scope.element(found, index):
                 yield path.then(Formula(index), inner.type), inner, rows + (index in self.counters)
 
@@ -221,7 +213,7 @@ class Lexicon:
         return self._macros[rank]
 
     def _is_defined(self, rank: int) -> bool:
-        """Whether it is a macro or an enumerator that is surely defined here, with the value that it had."""
+        """Whether it is a macro or an enumerator that is surely defined here, with that value."""
         symbol = self.numbers.symbol(rank)
         name = self.numbers.macros.get(symbol) if isinstance(symbol, Var) else None
         if name is None or sum(other == name for other in self.numbers.macros.values()) > 1:

@@ -5,8 +5,9 @@ A loop's first iteration is told from the rest, so that the counts are exact whe
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,9 +18,22 @@ from offloom.mapping.sections import Section, whole
 from offloom.mapping.storage import Storage
 from offloom.mapping.trace import Branch, Cycle, Kernel, Node, Scope
 from offloom.mapping.uses import Use
-from offloom.mapping.validity import Copies, Entry, Origin, Piece, Simulation, State, joined
+from offloom.mapping.validity.copies import Copies, opposite
+from offloom.mapping.validity.simulation import Simulation
+from offloom.mapping.validity.states import Entry, Origin, Piece, State, joined
+from offloom.profile.report import Kind
 
 _DEEPEST_PEELED = 4
+
+
+def total(values: Iterable[int | None]) -> int | None:
+    """None stands for what only a run can know."""
+    known = list(values)
+    return None if None in known else sum(filter(None, known))
+
+
+def product(*values: int | None) -> int | None:
+    return 0 if 0 in values else None if None in values else math.prod(filter(None, values))
 
 
 class Event(NamedTuple):
@@ -33,7 +47,7 @@ class Event(NamedTuple):
 class Occurrence(NamedTuple):
     times: int | None
     size: int | None
-    waste: str | None
+    waste: Kind | None
     """The kind, if it was seen to be needless as it happened."""
     wasted: int | None
 
@@ -68,7 +82,7 @@ class _Counted(Copies):
         super().launch(kernel, moves, uses)
 
     def copy(self, storage: Storage, goal: Side, section: Section, move: Move) -> None:
-        sections, source = self.sections, "host" if goal == "device" else "device"
+        sections, source = self.sections, opposite(goal)
         needed = [
             sections.meet(p.section, section) for p in self.among(storage, "differs", section)
         ]
@@ -79,7 +93,7 @@ class _Counted(Copies):
         wasted = size if not needed else None
         if size is not None and needed and None not in sizes:
             wasted = max(size - sum(filter(None, sizes)), 0)
-        waste = None
+        waste: Kind | None = None
         if not needed or wasted:
             is_back = self.among(storage, f"went {source}", section)
             waste = (
@@ -89,7 +103,7 @@ class _Counted(Copies):
                 if self.among(storage, f"went {goal}", section)
                 else None
             )
-        self._consume(storage, source, section)  # type: ignore[arg-type]
+        self._consume(storage, source, section)
         super().copy(storage, goal, section, move)
         self.cut(storage, "differs", section)
         for part in needed:
@@ -142,22 +156,23 @@ class Audit(Simulation):
         self._passes: tuple[int, ...] = ()
         self._times: int | None = 1
 
-    def record(self, event: Event, size: int | None, waste: str | None, wasted: int | None) -> None:
+    def record(
+        self, event: Event, size: int | None, waste: Kind | None, wasted: int | None
+    ) -> None:
         if self._times != 0:
             times = None if is_skippable(event.node) else self._times
             self.occurrences[event][self._passes].append(Occurrence(times, size, waste, wasted))
+
+    def agreed(self, event: Event) -> Iterator[Occurrence]:
+        """One for each pass. It is waste only if it is so in every world."""
+        for first, *others in self.occurrences[event].values():
+            yield first if all(other.waste for other in others) else first._replace(waste=None)
 
     @contextmanager
     def _counting(self, label: int, times: int | None) -> Iterator[None]:
         outer = self._passes, self._times
         self._passes += (label,)
-        self._times = (
-            0
-            if 0 in (times, self._times)
-            else None
-            if times is None or self._times is None
-            else times * self._times
-        )
+        self._times = product(self._times, times)
         yield
         self._passes, self._times = outer
 
@@ -175,7 +190,7 @@ class Audit(Simulation):
                 ends = self.around(node, self.body(node.body, later))
         return self.after(node, state, ends)
 
-    # A finding of a fault must be sure. These ways may be ruled out by values that are not followed.
+    # A fault must be sure, and values that are not followed may rule these ways out.
 
     def skipped(self, state: State, condition: Expr) -> State:
         return _marked(state, lambda piece: piece._replace(is_skipped=True))
@@ -216,12 +231,10 @@ def _marked(state: State, change: Callable[[Piece], Piece]) -> State:
 
 def is_skippable(node: Node) -> bool:
     """Whether only a run can tell how often it is reached. The outermost branch picks a root."""
-    outer = list(node.ancestors())[:-2]
+    outer, loops = list(node.ancestors())[:-2], cycles_around(node)
     jumps = (jump for scope in outer if isinstance(scope, Scope) for jump in scope.jumps)
-    loops = cycles_around(node)
-    return any(isinstance(n, Branch) for n in outer) or any(
-        loop.holds(jump)
+    return any(isinstance(one, Branch) for one in outer) or any(
+        jump.order < node.order
+        or (jump.target and any(jump.target.holds(loop) and loop.holds(jump) for loop in loops))
         for jump in jumps
-        for loop in loops
-        if jump.target and not loop.holds(jump.target) or jump.order < node.order
     )

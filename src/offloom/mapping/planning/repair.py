@@ -6,6 +6,7 @@ just before the read, whichever moves less.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,13 +15,13 @@ from offloom.frontend.c import syntax as c
 from offloom.ir import make
 from offloom.ir.nodes import Side
 from offloom.mapping.families import Family, cycles_around, frequency, jumps_out_of
-from offloom.mapping.plan import Item, Key, Plan, Where, stronger
-from offloom.mapping.regions import Unplaceable
+from offloom.mapping.planning.plan import Item, Key, Plan, Unplaceable, Where, stronger
 from offloom.mapping.sections import Section, whole
 from offloom.mapping.storage import Storage
-from offloom.mapping.trace import Access, Cycle, Device, Kernel, MapKind, Node, Point, walk
+from offloom.mapping.trace import Access, Cycle, Device, Frame, Kernel, MapKind, Node, Point, walk
 from offloom.mapping.tracing.summaries import offloads
-from offloom.mapping.validity import Doubt, Hit, Origin, Verdict, simulate
+from offloom.mapping.validity.simulation import simulate
+from offloom.mapping.validity.states import Doubt, Hit, Origin, Verdict
 
 _MOST_ROUNDS = 24
 _MOST_POINTS = 300
@@ -56,23 +57,18 @@ class Repair:
                 raise Unplaceable(doubt.node, describe(doubt))
             if not verdict.hits:
                 return self._pruned(verdict) if round else verdict
-            self._mend(sorted(verdict.hits, key=_in_order), is_eager=round >= _MOST_ROUNDS // 2)
-        raise Unplaceable(min(verdict.hits, key=_in_order).node, "its copies could not be settled")
+            self._mend(sorted(verdict.hits, key=Hit.order), is_eager=round >= _MOST_ROUNDS // 2)
+        raise Unplaceable(min(verdict.hits, key=Hit.order).node, "its copies could not be settled")
 
     def _mend(self, hits: list[Hit], is_eager: bool) -> None:
         mark, served = self.plan.mark(), set()
         stuck = None
         for hit in hits:
-            origin = hit.piece.origin
-            assert origin
+            origin = hit.origin
             # A copy for one read may serve the later ones.
             if origin in served:
                 continue
-            if origin.move or (
-                isinstance(origin.node, Kernel)
-                and origin.storage in origin.node.copied
-                and not hit.is_mapped
-            ):
+            if origin.move or (origin.private_copy() and not hit.is_mapped):
                 is_mended = self._at_mapping(hit, origin, mark)
             else:
                 options = sorted(self._options(hit, origin, is_eager), key=self._cost)
@@ -85,8 +81,7 @@ class Repair:
             stuck = stuck or (None if is_mended else hit)
         if self.plan.mark() == mark:
             hit = stuck or hits[0]
-            assert hit.piece.origin
-            host = hit.node if hit.side == "host" and hit.is_mapped else hit.piece.origin.node
+            host = hit.node if hit.side == "host" and hit.is_mapped else hit.origin.node
             raise Unplaceable(host, "the host uses it here, where no update can be written")
 
     def _read(self, hit: Hit) -> Section:
@@ -275,8 +270,7 @@ class Repair:
 
         def rank(point: Point) -> tuple[bool, int]:
             function = point.frame.function
-            assert point.gap
-            return not (function and offloads(function)), len(self.model.points[point.gap])
+            return not (function and offloads(function)), self.model.instances(point)
 
         nearest = [
             point for points in (found, early) for point in _firsts(sorted(points, key=rank))
@@ -370,23 +364,13 @@ class Repair:
         return verdict
 
 
-def _firsts(points: list[Point]) -> list[Point]:
+def _firsts(points: list[Point]) -> Iterator[Point]:
     """Two in each call are enough to try."""
-    counts: dict[object, int] = {}
-    return [
-        p
-        for p in points
-        if counts.__setitem__(p.frame, counts.get(p.frame, 0) + 1) is None and counts[p.frame] <= 2
-    ]
-
-
-def _in_order(hit: Hit) -> tuple[int, int, str]:
-    origin = hit.piece.origin
-    return (
-        hit.node.order,
-        origin.node.order if origin else 0,
-        repr((hit.use.section, hit.piece.section)),
-    )
+    counts: Counter[Frame] = Counter()
+    for point in points:
+        counts[point.frame] += 1
+        if counts[point.frame] <= 2:
+            yield point
 
 
 def is_scratch(kernel: Kernel, scalar: Storage) -> bool:

@@ -1,0 +1,1 @@
+"""Find the faults and the waste in the mappings that a program has."""

@@ -1,0 +1,1 @@
+"""Choose the directives, and write them into the text."""

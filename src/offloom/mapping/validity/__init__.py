@@ -1,0 +1,1 @@
+"""Which copy of which data is good at each point, under written or planned mappings."""
