@@ -280,6 +280,15 @@ class Family:
     def has(self, storage: Storage) -> bool:
         return storage in self._own or storage in self.choices
 
+    def forget_extents(self) -> bool:
+        """So that the kernels' loops alone give the sections. Returns whether any was known."""
+        known = [s for s in (*self.members, *self.choices) if s.extent and s.kind != "variable"]
+        for storage in known:
+            storage.extent = None
+        self._uses.clear()
+        self.model.sections.forget()
+        return bool(known)
+
     def elder(self, storage: Storage) -> Storage:
         """Stands for the blocks that the same allocation made earlier."""
         if storage not in self._elders:
@@ -344,7 +353,11 @@ class Family:
                 kept = Slice(self.model, nodes, unit).kept
                 self._uses[unit] = Summary(unit, touches, kept, sections).uses()
             else:
-                self._uses[unit] = [use_of(touch, sections) for touch in touches]
+                self._uses[unit] = [
+                    use
+                    for touch in touches
+                    if not sections.is_empty((use := use_of(touch, sections)).section)
+                ]
         return self._uses[unit]
 
     def kernel_uses(self, kernel: Kernel) -> list[Use]:

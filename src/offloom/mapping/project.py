@@ -12,7 +12,7 @@ from offloom.mapping.checking.findings import report_on
 from offloom.mapping.families import Family, Model
 from offloom.mapping.moves import written
 from offloom.mapping.planning.edits import edited
-from offloom.mapping.planning.planner import Note, Planner
+from offloom.mapping.planning.planner import Note, Planner, is_cheaper
 from offloom.mapping.planning.wording import Wording
 from offloom.mapping.tracing.roots import trace_program
 from offloom.mapping.validity.simulation import simulate
@@ -72,10 +72,14 @@ def _edit(
         except CompileError as error:
             problem = f"the mapped program would not compile:\n{error}"
             raise CompileError(problem, advice=_BY_HAND) from None
-        unproved = _names(f for f in result.families if not simulate(f, written(f)).is_proved)
+        verdicts = {family: simulate(family, written(family)) for family in result.families}
+        unproved = _names(family for family, verdict in verdicts.items() if not verdict.is_proved)
         unproved -= _names(family for family in model.families if family not in planner.proved)
         if not unproved:
-            return planner, changed, result
+            old, new = (sum(v.cost for v in own.values()) for own in (planner.old, verdicts))
+            is_mended = any(not planner.old[family].is_proved for family in planner.proved)
+            is_better = is_mended or is_cheaper(new, old)
+            return (planner, changed, result) if is_better else (planner, texts, model)
         if unproved <= plain:
             family = next((f for f in model.families if f.kernels and _names([f]) & unproved), None)
             where = family.kernels[0].location.span if family else None

@@ -49,6 +49,10 @@ class Sections:
         self._widened: dict[Hashable, Section] = {}
         self._normal: dict[Hashable, Section] = {}
 
+    def forget(self) -> None:
+        """What depends on extents."""
+        self._normal.clear()
+
     def of(self, value: Expr) -> Bound:
         return bound(self.numbers.polynomial(value))
 
@@ -109,14 +113,15 @@ class Sections:
         return self._normal[key]
 
     def _opened(self, section: Section, storage: Storage, slack: int) -> Section:
-        ranges = []
+        ranges: list[Range] = []
         for (low, high), (least, most) in zip(
             section, self.limits(storage, len(section)), strict=True
         ):
             low, high = (None if end is None else self._simple(end, most) for end in (low, high))
+            spare = slack if len(ranges) == len(section) - 1 else 0
             if low is not None and least is not None and self.at_most(low, least):
                 low = None
-            if high is not None and most is not None and self._reaches(high, most, slack):
+            if high is not None and most is not None and self._reaches(high, most, spare):
                 high = None
             ranges.append((low, high))
         return tuple(ranges)

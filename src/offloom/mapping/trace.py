@@ -138,6 +138,8 @@ class Scope(Nest):
     """Jumps go to its end."""
 
     jumps: list[Jump] = field(default_factory=list, repr=False)
+    is_last: bool = False
+    """It is that of `main`, so what is still mapped does no harm."""
 
 
 @dataclass(eq=False)

@@ -71,7 +71,8 @@ def use_of(touch: Touch, sections: Sections) -> Use:
     section = tuple(
         ALL if ends is None else (sections.of(ends[0]), sections.of(ends[1])) for ends in ranges
     )
-    section = sections.normal(_in_window(section, access.pointer.window, sections), storage)
+    if not sections.is_empty(section):
+        section = sections.normal(_in_window(section, access.pointer.window, sections), storage)
     is_guess = access.is_guess or touch.is_weak
     return Use(
         storage, mode, section, access.location, None not in ranges, is_guess, True, access.target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
@@ -20,7 +21,7 @@ class Kind(IntEnum):
     UNEXPOSED_DECLARATION, STRUCT, UNION, CLASS = 1, 2, 3, 4
     FIELD, ENUMERATOR, FUNCTION, VARIABLE, PARAMETER = 6, 7, 8, 9, 10
     METHOD, NAMESPACE, LINKAGE, CONSTRUCTOR, DESTRUCTOR, CONVERSION = 21, 22, 23, 24, 25, 26
-    BASE, MEMBER_NAME, CAPTURE = 44, 47, 50
+    TYPE_NAME, BASE, MEMBER_NAME = 43, 44, 47
     UNEXPOSED, NAME, MEMBER, CALL = 100, 101, 102, 103
     INTEGER, FLOAT, IMAGINARY, STRING, CHARACTER = 106, 107, 108, 109, 110
     PARENTHESES, UNARY, SUBSCRIPT, BINARY, UPDATE, CONDITIONAL = 111, 112, 113, 114, 115, 116
@@ -121,6 +122,16 @@ def initialiser(variable: Cursor) -> Cursor | None:
 
 def is_static(variable: Cursor) -> bool:
     return _ask("Cursor_hasVarDeclGlobalStorage", variable) == 1
+
+
+def attribute(declaration: Cursor, name: str) -> str | None:
+    """Its argument, if the declaration has this GNU attribute."""
+    if not _ask("Cursor_hasAttrs", declaration):
+        return None
+    printed = _function("getCursorPrettyPrinted", cindex._CXString, cindex.Cursor, ctypes.c_void_p)
+    text = cindex._CXString.from_result(printed(declaration, None))
+    match = re.search(rf"__attribute__\(\({name}\b\(?(\w*)", text)
+    return match[1] if match else None
 
 
 def is_virtual_call(call: Cursor) -> bool:

@@ -166,6 +166,10 @@ class Unit:
             self._types[key] = self._types[shared]
         return self._types[key]
 
+    def spelt(self, spelling: str) -> Type | None:
+        """Among the types that have been met."""
+        return next((type for type in self._types.values() if type.spelling == spelling), None)
+
     def _read_type(self, clang: ClangType) -> Type:
         sort = _TYPE_KINDS.get(clang._kind_id, "other")
         if sort == "other":
@@ -254,7 +258,10 @@ class Unit:
                 variable.type = replace(ADDRESS, spelling=type.spelling, element=target)
                 variable.declared_size = type.size * (type.kind == "array")
             return variable
-        initial = cursors.initialiser(cursor)
+        initial, variable.cleanup = (
+            cursors.initialiser(cursor),
+            cursors.attribute(cursor, "cleanup"),
+        )
         if cursors.is_static(cursor):
             variable = self.linker.variables.setdefault(
                 self._key(cursor), replace(variable, is_static=True, is_defined=False)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+from offloom.frontend.c import cursors
 from offloom.frontend.c.commands import Command
 from offloom.frontend.c.declarations import Linker, Unit
 from offloom.frontend.c.parsing import Parser
@@ -27,7 +29,12 @@ class Program:
         found = (u.function(c) for u, c in defined if name is None or c.spelling == name)
         return list(dict.fromkeys(found))
 
-    @property
+    @cached_property
+    def finalisers(self) -> list[Function]:
+        defined = ((unit, cursor) for unit in self.units for cursor in unit.defined)
+        return [u.function(c) for u, c in defined if cursors.attribute(c, "destructor") is not None]
+
+    @cached_property
     def globals(self) -> list[Variable]:
         return list(dict.fromkeys(variable for unit in self.units for _, variable in unit.globals))
 

@@ -13,6 +13,7 @@ from offloom.frontend.c.directives import MARKER
 from offloom.frontend.c.gaps import mark_gaps
 from offloom.frontend.c.sources import Location
 from offloom.frontend.c.syntax import (
+    ADDRESS,
     INTEGER,
     VOID,
     Compound,
@@ -31,8 +32,12 @@ if TYPE_CHECKING:
     from offloom.frontend.c.declarations import Unit
 
 _LITERALS = (Kind.INTEGER, Kind.FLOAT, Kind.CHARACTER, Kind.BOOLEAN, Kind.IMAGINARY)
+_VARIABLES = (Kind.VARIABLE, Kind.UNEXPOSED_DECLARATION)
+"""The second is that of structured bindings."""
 _COMPARISONS = ("<", ">", "<=", ">=", "!=", "==", "&&", "||")
 _ARRAY_NEW = re.compile(rb"(::)?new\s*(\([^()]*\))?[\w\s:*]*(<[^;]*?>[\w\s:*]*)?\[")
+_ARRAY_TYPE = re.compile(rb"sizeof\s*\(\s*([\w ]*\w)\s*(\**)\s*((?:\[[^][]*\]\s*)+)\)")
+_TO_REFERENCE = re.compile(rb"(\w+_cast\s*<|\()[^();]*&\s*[>)]")
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*(?![\w(])")
 
 
@@ -42,6 +47,7 @@ class Reader:
     def __init__(self, unit: Unit, name: str, owner: Type | None = None) -> None:
         self.unit, self.name, self.owner = unit, name, owner
         self._in_macro = False
+        self._bindings: dict[int, Expr] = {}
 
     def definition(self, cursor: Cursor) -> Definition | None:
         parts = children(cursor)
@@ -67,6 +73,8 @@ class Reader:
     def _declared(self, cursor: Cursor) -> Variable:
         """Also tells the array types in the declaration their lengths, which come last first."""
         variable, type = self.unit.variable(cursor), self.unit.type(cursor.type)
+        if kind(cursor) == Kind.UNEXPOSED_DECLARATION:
+            self._bind_parts(cursor, variable)
         arrays = []
         while type.element:
             arrays += [type] * (type.kind == "array")
@@ -77,6 +85,21 @@ class Reader:
             for array, length in zip(reversed(arrays), lengths, strict=False):
                 array.length = None if array.size else self.expression(length)
         return variable
+
+    def _bind_parts(self, cursor: Cursor, holder: Variable) -> None:
+        type = holder.type.target if holder.type.kind == "reference" else holder.type
+        whole, fields = (
+            syntax.Name(type, holder),
+            list(type.record.fields.values()) if type.record else [],
+        )
+        names = [part for part in children(cursor) if kind(part) == Kind.UNEXPOSED_DECLARATION]
+        for position, name in enumerate(names):
+            part: Expr = Opaque(self.unit.type(name.type), (whole,))
+            if type.kind == "array":
+                part = syntax.Index(type.target, whole, Literal(INTEGER, position))
+            elif len(fields) == len(names) and fields[position].type.kind != "reference":
+                part = syntax.Member(fields[position].type, whole, fields[position])
+            self._bindings[cursors.identity(name)] = part
 
     # --- Statements ---
 
@@ -111,7 +134,7 @@ class Reader:
         match kind(cursor):
             case Kind.DECLARATION | Kind.VARIABLE:
                 declared = parts if kind(cursor) == Kind.DECLARATION else [cursor]
-                variables = (self._declared(p) for p in declared if kind(p) == Kind.VARIABLE)
+                variables = (self._declared(p) for p in declared if kind(p) in _VARIABLES)
                 return syntax.Declare(where, tuple(variables))
             case Kind.IF | Kind.SWITCH | Kind.WHILE:
                 return self._tested(cursor, parts, where)
@@ -121,7 +144,7 @@ class Reader:
                 body = self._statement(parts[0])
                 return syntax.For(where, self.expression(parts[1]), None, body, tests_last=True)
             case Kind.FOR_EACH:
-                variable, body = self.unit.variable(parts[0]), self._statement(parts[-1])
+                variable, body = self._declared(parts[0]), self._statement(parts[-1])
                 return syntax.ForEach(where, variable, self.expression(parts[-2]), body)
             case Kind.BREAK | Kind.CONTINUE:
                 return syntax.Goto(where, "break" if kind(cursor) == Kind.BREAK else "continue")
@@ -156,7 +179,8 @@ class Reader:
         return Compound(where, (*header, stmt)) if header else stmt
 
     def _for(self, parts: list[Cursor], where: Location) -> Stmt:
-        *header, body = parts
+        # A variable that the condition declares is made when it is first named.
+        *header, body = (part for part in parts if kind(part) != Kind.VARIABLE)
         slots = dict(zip(self._slots(header, where), header, strict=False))
         condition, step = (self.expression(slots[n]) if n in slots else None for n in (1, 2))
         start = [self._statement(slots[0])] if 0 in slots else []
@@ -232,7 +256,9 @@ class Reader:
             case Kind.CONDITIONAL:
                 return syntax.Conditional(type, *map(self.expression, parts))
             case _ if sort == Kind.CAST or Kind.STATIC_CAST <= sort <= Kind.FUNCTIONAL_CAST:
-                return syntax.Cast(type, self.expression(parts[-1]))
+                source, offset, _ = self.unit.location(cursor, "")
+                is_reference = bool(_TO_REFERENCE.match(source.code, offset))
+                return syntax.Cast(type, self.expression(parts[-1]), is_reference)
         return self._rare(cursor, type, parts)
 
     def _rare(self, cursor: Cursor, type: Type, parts: list[Cursor]) -> Expr:
@@ -246,7 +272,7 @@ class Reader:
             case Kind.SIZEOF:
                 if (value := cursors.constant(cursor)) is not None:
                     return Literal(type, value)
-                measured = self.expression(parts[0]).type if parts else VOID
+                measured = self._measured(cursor, parts)
                 return syntax.SizeOf(type, measured) if measured.kind == "array" else Opaque(type)
             case Kind.INIT_LIST:
                 return syntax.InitList(type, tuple(map(self._designated, parts)))
@@ -261,6 +287,25 @@ class Reader:
             case Kind.LAMBDA:
                 return self._lambda(cursor, type)
         return Opaque(type, tuple(map(self.expression, parts)))
+
+    def _measured(self, cursor: Cursor, parts: list[Cursor]) -> Type:
+        """Of `sizeof(double[n][m])`, libclang gives only the lengths."""
+        values = [self.expression(part) for part in parts]
+        if not values or values[0].type.kind == "array":
+            return values[0].type if values else VOID
+        source, offset, _ = self.unit.location(cursor, "")
+        written = _ARRAY_TYPE.match(source.code, offset)
+        named = [
+            self.unit.type(part.type) for part in children(cursor) if kind(part) == Kind.TYPE_NAME
+        ]
+        if not written or not (
+            type := next(iter(named), None) or self.unit.spelt(written[1].decode())
+        ):
+            return VOID
+        type = ADDRESS if written[2] else type
+        for length in values[: written[3].count(b"[")]:
+            type = Type("array", 0, f"{type}[]", element=type, length=length)
+        return type
 
     def _macro(self, cursor: Cursor, type: Type) -> Expr | None:
         """A macro that stands for an integer keeps its name, for directives to use."""
@@ -290,6 +335,8 @@ class Reader:
             variable = self.unit.variable(declared)
             is_reference = variable.type.kind == "reference"
             return syntax.Name(variable.type.target if is_reference else variable.type, variable)
+        if sort == Kind.UNEXPOSED_DECLARATION and cursors.identity(declared) in self._bindings:
+            return self._bindings[cursors.identity(declared)]
         if sort in FUNCTIONS:
             return syntax.FunctionName(type, self.unit.function(declared))
         value = cursors.constant(cursor)

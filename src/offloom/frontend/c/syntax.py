@@ -123,6 +123,8 @@ class Variable:
     """It is `declare target`."""
     is_linked: bool = False
     """It is `declare target link`: functions on the device can use it while it is mapped."""
+    cleanup: str | None = None
+    """The function that GNU's attribute of that name calls."""
     count: Expr | None = None
     """Of an array's elements, as it is written."""
     declared_size: int = 0
@@ -247,6 +249,8 @@ class Conditional(Expr):
 @dataclass(eq=False)
 class Cast(Expr):
     operand: Expr
+    is_reference: bool = False
+    """Such as `reinterpret_cast<long &>(x)`, which is still an lvalue."""
 
 
 @dataclass(eq=False)

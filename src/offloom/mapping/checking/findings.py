@@ -26,7 +26,7 @@ def report_on(model: Model) -> Report:
         audit = Audit(family, written(family))
         audit.run()
         for new in _findings(audit, speller):
-            key = (new.kind, new.variable, new.file, new.line)
+            key = (new.kind, new.variable, new.file, new.line, new.is_fault or new.message)
             merged[key] = _together(merged[key], new) if key in merged else new
         for event in audit.occurrences:
             occurrences[_TOTALS[event.goal]] += audit.agreed(event)
@@ -40,7 +40,9 @@ def _findings(audit: Audit, speller: Speller) -> Iterator[Finding]:
     faults = list(Faults(audit, speller).all())
     yield from faults
     # Until a fault is mended, what looks like waste may be its effect.
-    is_unsure = any(doubt.kind == "unproved" for doubt in audit.verdict.doubts)
+    is_unsure = any(storage.pinned and storage.is_open for storage in audit.family.members) or any(
+        doubt.kind == "unproved" for doubt in audit.verdict.doubts
+    )
     if not (is_unsure or any(finding.is_fault for finding in faults)):
         for event in audit.occurrences:
             yield from waste_of(audit, event)

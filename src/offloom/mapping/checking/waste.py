@@ -11,7 +11,7 @@ from offloom.mapping.checking.phrases import finding, name_of, text_of
 from offloom.mapping.trace import Transfer
 from offloom.profile.report import Finding, Kind
 
-_HOIST = "keep it on the device, with `target data` around the kernels; `offloom map` writes that"
+_HOIST = "keep it on the device with `target data` around the kernels, and update what changes"
 _LEAST_IDLE = 1024
 """In bytes. Less than that, or than half of a copy, may go unread without remark."""
 
@@ -19,7 +19,8 @@ _LEAST_IDLE = 1024
 def waste_of(audit: Audit, event: Event) -> Iterator[Finding]:
     idle, part = _idle(audit, event)
     amounts: dict[Kind, list[tuple[int | None, int | None]]] = defaultdict(list)
-    for one in audit.agreed(event):
+    occurrences = list(audit.agreed(event))
+    for one in occurrences:
         if idle and (not one.waste or idle == "unused-allocation"):
             amounts[idle].append((one.times, product(one.times, part or one.size)))
         elif one.waste:
@@ -29,7 +30,11 @@ def waste_of(audit: Audit, event: Event) -> Iterator[Finding]:
         # A reduction's variable has nowhere better to live.
         amounts.pop("repeated-allocation", None)
     for kind, own in amounts.items():
-        found = finding(kind, name_of(event.move), event.node.location, *_words(kind, event, part))
+        is_always = len(own) == len(occurrences) and all(
+            o.wasted in (None, o.size) or idle for o in occurrences
+        )
+        words = _words(kind, event, part, is_always)
+        found = finding(kind, name_of(event.move), event.node.location, *words)
         yield found._replace(times=total(n for n, _ in own), bytes=total(size for _, size in own))
 
 
@@ -55,16 +60,18 @@ def _idle(audit: Audit, event: Event) -> tuple[Kind | None, int | None]:
     return "unused-transfer", size - needed
 
 
-def _words(kind: Kind, event: Event, part: int | None) -> tuple[str, str]:
+def _words(kind: Kind, event: Event, part: int | None, is_always: bool) -> tuple[str, str]:
     name, text, goal = name_of(event.move), text_of(event.move), event.goal
     is_update = isinstance(event.node, Transfer) and event.node.phase == "update"
     lighter = "release" if goal == "host" and _is_standalone(event) else "alloc"
     if event.move.kind == "tofrom":
         lighter = "from" if goal == "device" else "to"
     drop = "remove this update" if is_update else f"map `{text}` with `{lighter}`"
+    if is_update and not is_always:
+        drop = "update only what has changed, and only when it has"
     match kind:
         case "duplicate-transfer":
-            fix = "update only what has changed, when it has" if is_update else _HOIST
+            fix = drop if is_update else _HOIST
             return f"`{name}` is sent to the {goal} again, with values that it already had", fix
         case "round-trip":
             is_input = not any(one.is_changed_by_kernel for one in event.move.storage.concrete)
@@ -75,6 +82,6 @@ def _words(kind: Kind, event: Event, part: int | None) -> tuple[str, str]:
         case "unused-allocation":
             return f"no kernel uses `{name}` while it is mapped", f"remove `{text}` from here"
     if part:
-        fix = "copy only the section that is read; `offloom map` finds it"
+        fix = "copy only the section that is read"
         return f"most of `{text}` is copied to the {goal} and never read there", fix
     return f"`{name}` is copied to the {goal} and never read there", drop

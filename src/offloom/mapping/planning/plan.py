@@ -78,7 +78,6 @@ class Plan:
     """Those whose mappings stay as they are written."""
     _of_family: dict[Family, dict[Key, None]] = field(default_factory=lambda: defaultdict(dict))
     _log: list[tuple[Key, Item | None]] = field(default_factory=list)
-    _implicit: dict[Family, Schedule] = field(default_factory=dict)
 
     def families(self, item: Item) -> set[Family]:
         storages = (one for _, move, _ in item.meanings for one in move.storage.concrete)
@@ -115,11 +114,7 @@ class Plan:
         return {family for item in items if item for family in self.families(item)}
 
     def schedule(self, family: Family) -> Schedule:
-        if family not in self._implicit:
-            self._implicit[family] = written(family, only_implicit=True)
-        schedule = Schedule()
-        for kernel, moves in self._implicit[family].clauses.items():
-            schedule.clauses[kernel] += moves
+        schedule = written(family, only_implicit=True)
         groups: dict[tuple[Node, tuple[int, int, int], Device], list[Move]] = defaultdict(list)
         for item in sorted(
             self.of(family), key=lambda item: (item.order(), item.kind not in ("to", "tofrom"))

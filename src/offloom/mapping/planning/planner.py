@@ -53,6 +53,8 @@ class Planner:
         self._operands: dict[Family, dict[Operand, Pragma]] = defaultdict(dict)
         self._failures: dict[Family, Unplaceable] = {}
         self._leaving: dict[tuple[Location, str], dict[str, None]] = defaultdict(dict)
+        self.old: dict[Family, Verdict] = {}
+        """Of the mappings that are written."""
         self.proved: set[Family] = set()
         self._demoted: set[Family] = set()
         self._reasons: dict[Family, list[tuple[Node, str]]] = {}
@@ -74,7 +76,15 @@ class Planner:
         for family in families:
             if family not in plan.kept:
                 mark = plan.mark()
-                self._plan(family, hoists=not any(s.name in self._plain for s in family.members))
+                hoists = not any(storage.name in self._plain for storage in family.members)
+                self._plan(family, hoists)
+                is_nameless = family in self._failures and self._failures[family].advice
+                if (
+                    is_nameless
+                    and not simulate(family, written(family)).is_proved
+                    and family.forget_extents()
+                ):
+                    self._plan(family, hoists)
                 unsettled |= plan.touched(mark) - {family}
         self._settle(unsettled)
         for group in self._groups(
@@ -215,6 +225,7 @@ class Planner:
     def _decide(self, group: list[Family]) -> None:
         plan = self.plan
         old = {family: simulate(family, written(family)) for family in group}
+        self.old |= old
         is_planned = not any(family in plan.kept or family in self._failures for family in group)
         new = [Repair(plan, family).verdict() for family in group] if is_planned else []
         is_planned = is_planned and all(verdict.is_proved for verdict in new)
@@ -227,8 +238,8 @@ class Planner:
             # Nothing shows that the host is meant to see what a kernel does to its copy.
             self._discard(group)
             return
-        saving = sum(v.cost for v in old.values()) - sum(v.cost for v in new)
-        if is_planned and (not is_right or saving > 1e-6 * sum(v.cost for v in old.values())):
+        costs = (sum(verdict.cost for verdict in own) for own in (new, old.values()))
+        if is_planned and (not is_right or is_cheaper(*costs)):
             for family in group:
                 self.dropped |= self._operands[family]
                 self._note_repair(family, old[family])
@@ -301,6 +312,11 @@ class Planner:
             self.notes.append(
                 Note(where, f"the mapping of `{family.name}` stays as it is{unproved}: {reason}")
             )
+
+
+def is_cheaper(new: float, old: float) -> bool:
+    """By more than rounding."""
+    return new < old * (1 - 1e-9)
 
 
 def _is_scalar(family: Family) -> bool:

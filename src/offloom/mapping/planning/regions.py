@@ -101,7 +101,9 @@ class Regions:
                 if is_clear and (items := self._enclosing(*ends, kernels, is_trial)):
                     return items
             if not (isinstance(first, Recursion) or first.parent is self.model.root):
-                reasons[first, "it, or its size, has no name around this"] = None
+                reasons[first, "no variable around this statement gives its address and size"] = (
+                    None
+                )
         return None
 
     def _blocker(self, first: Node, last: Node, kernels: list[Kernel]) -> tuple[Node, str] | None:
@@ -145,27 +147,38 @@ class Regions:
                 break
         else:
             return None
-        end, left = self._leave(
-            islice(last.siblings, last.position + 1, None), needs, kernels, start
-        )
+        end, left = self._exits(last, needs, kernels, start)
         if end is None:
             return None
-        jumps = jumps_out_of(start, end)
-        for jump in jumps:
-            # What ends with the blocks that it leaves comes between the last point and the jump.
-            earlier = dropwhile(lambda node: not isinstance(node, Point | Kernel), _before(jump))
-            early, items = self._leave(earlier, needs, kernels, start)
-            if early is None:
-                return None
-            left += items
         self._taken = self._taken if is_trial else end.order
         assert start.gap and end.gap
         is_structured = (
             start.gap.is_enclosable
+            and not jumps_out_of(start, end)
             and (start.frame, start.gap.statement) == (end.frame, end.gap.statement)
             and [item.move.storage for item in entered] == [item.move.storage for item in left]
         )
         return [replace(item, is_structured=is_structured) for item in (*entered, *left)]
+
+    def _exits(
+        self, last: Node, needs: Needs, kernels: list[Kernel], start: Node
+    ) -> tuple[Point | None, list[Item]]:
+        """After the last node, and before each jump that would skip that."""
+        after = islice(last.siblings, last.position + 1, None)
+        end, left = self._leave(after, needs, kernels, start)
+        for jump in jumps_out_of(start, end) if end else ():
+            assert jump.target and end
+            if jump.target.last < end.order:
+                continue
+            # What ends with the blocks that it leaves comes between the last point and the jump.
+            earlier = dropwhile(lambda node: not isinstance(node, Point | Kernel), _before(jump))
+            early, items = self._leave(earlier, needs, kernels, start)
+            left += items
+            if early is None and not jump.target.is_last:
+                # Such as one in a macro. Leaving what was never entered does nothing.
+                is_clear = not self._fences_in(last.last + 1, jump.target.last)
+                return self._exits(jump.target, needs, kernels, start) if is_clear else (None, [])
+        return end, left
 
     def _leave(
         self, nodes: Iterable[Node], needs: Needs, kernels: list[Kernel], start: Node

@@ -118,7 +118,13 @@ class Repair:
         if item is None:
             return False
         wanted = self._wanted(hit, origin)
-        is_all = self.sections.contains(wanted[0], origin.section)
+        # LLVM 19 can deadlock on an update to what holds attached pointers, so that goes whole.
+        holds_links = kind == "to" and any(
+            use.mode == "link" and use.storage is origin.storage
+            for kernel in self.family.kernels
+            for use in self.family.kernel_uses(kernel)
+        )
+        is_all = holds_links or self.sections.contains(wanted[0], origin.section)
         if isinstance(origin.node, Point) and (not is_all or item.kind == "delete"):
             parts = (
                 wanted
@@ -380,6 +386,14 @@ def is_scratch(kernel: Kernel, scalar: Storage) -> bool:
         isinstance(n, Access) and n.pointer.storage is scalar and n.mode == "read"
         for n in walk(kernel.body)
     )
+    reduced = (
+        o.first
+        for n in c.walk(kernel.pragma)
+        if isinstance(n, c.Pragma)
+        for o in n.named("reduction")
+    )
+    if any(isinstance(name, c.Name) and name.variable is scalar.variable for name in reduced):
+        return False
     return (
         is_read
         and bool(words & {"teams", "parallel", "loop"})

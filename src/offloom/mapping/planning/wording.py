@@ -63,13 +63,14 @@ class Wording:
         return pairs
 
     def _is_direct(self, item: Item) -> bool:
-        """Naming a pointer that is stored in memory maps that memory too, so a copy is named."""
-        spelling = item.spelling
-        is_stored = any(move.cell for _, move, _ in item.meanings) and spelling.length is not None
-        return not (
-            spelling.path.has_call
-            or (is_stored and item.key.phase != "update" and not item.attaches)
-        )
+        """If not, its pointer is copied to a local variable, and that is named."""
+        path = item.spelling.path
+        is_stored = item.spelling.length and any(move.cell for _, move, _ in item.meanings)
+        # Naming a stored pointer maps what holds it too. LLVM 19 even updates an entry of a table
+        # along with its row, and can deadlock on that.
+        is_entry = bool(path.steps) and isinstance(path.steps[-1], Formula)
+        is_harmless = not is_entry if item.key.phase == "update" else item.attaches
+        return not path.has_call and (is_harmless or not is_stored)
 
     def clauses(
         self, items: Sequence[tuple[MapKind, str]], is_update: bool = False

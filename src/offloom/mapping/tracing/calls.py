@@ -103,6 +103,21 @@ def enter(
     if is_active or (is_costly and t.calls[function] > 8 and not offloads(function)):
         t.summarised |= {function, *descendants(function)}
         return _summarise(t, function, given, goal, key)
+    # Those that `...` takes come out of `va_arg` as unknown pointers, or go on to a library.
+    extras = (
+        v.storage
+        for v in arguments[len(function.definition.parameters) :]
+        if isinstance(v, Pointer)
+    )
+    for storage in reach(*extras):
+        t.memory.escaped.add(storage)
+        _use(
+            t,
+            storage,
+            any(
+                "scanf" in callee.name for text in texts_under(function) for callee in text.callees
+            ),
+        )
     outer = (t.frame, t.visible, t.location, t.memory.site, t.steps)
     t.frame = Frame(function, function.definition, t.frame, t.context((key, function)), this)
     t.visible = None
@@ -124,6 +139,7 @@ def _activate(t: Tracer, function: Function, arguments: Sequence[Value]) -> Valu
     definition = function.definition
     assert definition
     with t.block(), t.scope("return") as returned:
+        returned.scope.is_last = function.name == "main"
         for position, parameter in enumerate(definition.parameters):
             _receive(t, parameter, arguments[position] if position < len(arguments) else None)
         if function.role in ("constructor", "copy", "move") and t.frame.this and function.owner:
@@ -283,11 +299,18 @@ def _result(
     return t.unknown(function.result, key, origins)
 
 
-def opaque(t: Tracer, expr: c.Opaque) -> Value:
+def reached_by(t: Tracer, expr: c.Opaque) -> list[Storage]:
     values = (expressions.value(t, part) for part in expr.parts)
     reached = reach(*(value.storage for value in values if isinstance(value, Pointer)))
     for storage in reached:
         _use(t, storage, writes=True)
+    return reached
+
+
+def opaque(t: Tracer, expr: c.Opaque) -> Value:
+    reached = reached_by(t, expr)
+    if expr.type.element:
+        t.memory.escaped.update(reached)
     if expr.type.is_aggregate:
         return t.allocate(expr, "temporary", "variable", make.const(expr.type.size), True)
     return t.unknown(expr.type, expr)
@@ -348,7 +371,9 @@ def closure(t: Tracer, expr: c.Lambda) -> Pointer:
     names = (n for n in c.walk(definition.body if definition else None) if isinstance(n, c.Name))
     captures = {}
     for variable in dict.fromkeys(name.variable for name in names):
-        if where := t.frame.places.get(variable):
+        if any(written.lstrip("&").startswith(f"{variable.name}=") for written in expr.copied):
+            captures[variable] = objects.captured(t, variable)
+        elif where := t.frame.places.get(variable):
             if variable.name in expr.copied or (
                 "=" in expr.copied and f"&{variable.name}" not in expr.copied
             ):
@@ -360,6 +385,9 @@ def closure(t: Tracer, expr: c.Lambda) -> Pointer:
             captures[variable] = where
     code = t.storage((expr, "code"), "lambda", "unmapped")
     code.closure = Closure(expr.function, captures, t.frame.this)
+    held = (*captures.values(), *filter(None, [t.frame.this]))
+    code.holds.update(one for place in held for one in place.storage.concrete)
+    t.code[expr] = code
     made = t.allocate(expr, "lambda", "variable", make.const(expr.type.size))
     t.poke(made, ADDRESS, Pointer(code))
     return made

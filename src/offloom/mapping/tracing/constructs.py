@@ -369,6 +369,7 @@ def _map_implicitly(t: Tracer, kernel: Kernel, where: Pointer, type: c.Type, nam
     size = expressions.size_of(t, type)
     while type.kind == "array":
         type = type.target
-    if where.storage.is_mappable:
+    # The compiler maps a lambda, and what it has captured, by rules of its own.
+    if where.storage.is_mappable and "(lambda" not in type.spelling:
         kind: MapKind = "to" if type.is_const else "tofrom"
         kernel.items.append(Mapped(kind, where, make.add(where.offset, size), name=name))

@@ -53,6 +53,7 @@ def value(t: Tracer, expr: c.Expr) -> Value:
         case c.FunctionName():
             return calls.function_pointer(t, expr.function)
         case c.SizeOf():
+            objects.note_lengths(t, expr.operand, is_declared=False)
             return size_of(t, expr.operand)
         case c.New():
             return objects.new(t, expr)
@@ -107,6 +108,9 @@ def place(t: Tracer, expr: c.Expr) -> Pointer:
     match expr:
         case c.Name():
             return objects.variable(t, expr.variable)
+        case c.Index() if not expr.base.type.is_address:
+            value(t, expr.index)
+            return place(t, expr.base)
         case c.Index():
             base = address(t, expr.base)
             return base.plus(make.mul(integer(t, expr.index), size_of(t, expr.type)))
@@ -118,6 +122,11 @@ def place(t: Tracer, expr: c.Expr) -> Pointer:
             return _step(t, expr)[0]
         case c.Assign():
             return _assign(t, expr)[0]
+        case c.Cast(is_reference=True) if not expr.type.is_aggregate:
+            return place(t, expr.operand)
+        case c.Opaque() if not expr.type.is_aggregate:
+            reached = calls.reached_by(t, expr)
+            return as_pointer(t, t.unknown(ADDRESS, expr, set(reached)), ADDRESS)
         case c.Binary(operator=","):
             value(t, expr.left)
             return place(t, expr.right)
@@ -207,7 +216,7 @@ def _unary(t: Tracer, expr: c.Unary) -> Value:
 
 
 def _step(t: Tracer, expr: c.Unary) -> tuple[Pointer, Value]:
-    where, type = place(t, expr.operand), expr.operand.type
+    where, type = place(t, _entire(expr.operand)), expr.operand.type
     old = t.load(where, type)
     new = operate(t, expr.operator[-1], (old, type), (make.ONE, c.INTEGER), type)
     _put(t, expr.operand, where, new)
@@ -216,7 +225,7 @@ def _step(t: Tracer, expr: c.Unary) -> tuple[Pointer, Value]:
 
 def _assign(t: Tracer, expr: c.Assign) -> tuple[Pointer, Value]:
     type, given = expr.target.type, value(t, expr.value)
-    where = place(t, expr.target)
+    where = place(t, _entire(expr.target))
     if type.is_aggregate:
         objects.copy_bytes(t, where, as_pointer(t, given, ADDRESS), type)
         return where, where
@@ -234,10 +243,25 @@ def _assign(t: Tracer, expr: c.Assign) -> tuple[Pointer, Value]:
     return where, given
 
 
+def _entire(target: c.Expr) -> c.Expr:
+    """The complex number or the vector of which this is a part, or else itself."""
+    match target:
+        case (
+            c.Unary(operator="real" | "imag", operand=whole)
+            | c.Cast(operand=whole)
+            | c.Index(base=whole)
+        ):
+            return _entire(whole) if whole.type.kind == "float" else target
+    return target
+
+
 def _put(t: Tracer, target: c.Expr, where: Pointer, new: Value) -> None:
     if isinstance(new, Pointer):
         objects.christen(new.storage, target)
-    if isinstance(target, c.Member) and target.field.overlaps and target.type.kind != "pointer":
+    if (entire := _entire(target)) is not target:
+        t.touch(where, make.const(entire.type.size), "read")
+        t.touch(where, make.const(entire.type.size), "may write")
+    elif isinstance(target, c.Member) and target.field.overlaps and target.type.kind != "pointer":
         t.touch(where, make.const(target.type.size), "may write")
         t.memory.smudge(where.storage, Spread("any", *t.memory.spread(where, target.type)[1:]))
     else:

@@ -12,6 +12,7 @@ from offloom.mapping.storage import NULL, Pointer, Value, reach
 from offloom.mapping.tracing import calls, expressions, objects
 from offloom.mapping.tracing.memory import Spread
 from offloom.mapping.tracing.tracer import Tracer
+from offloom.support.diagnostics import CompileError
 
 _SIZE_AT = {
     **dict.fromkeys(["malloc", "alloca", "valloc", "_mm_malloc", "omp_alloc"], 0),
@@ -80,7 +81,11 @@ def call(t: Tracer, expr: c.Call, function: Function, arguments: Sequence[Value]
             return make.op("max", number(0), make.sub(make.ZERO, number(0)))
         case "atexit":
             t.at_exit.append(pointer(0))
-        case "setjmp" | "_setjmp" | "__sigsetjmp" | "sigsetjmp" | "fork":
+        case "longjmp" | "_longjmp" | "siglongjmp" | "__longjmp_chk":
+            raise CompileError(
+                f"`{name}` cannot be followed", t.location.span, "Return an error code."
+            )
+        case "fork":
             t.is_detached = True
         case _ if name in _FREES:
             objects.free(t, pointer(0))
@@ -96,10 +101,14 @@ def call(t: Tracer, expr: c.Call, function: Function, arguments: Sequence[Value]
 
 
 def end_program(t: Tracer, runs_handlers: bool) -> None:
-    handlers, t.at_exit = t.at_exit, []
-    if runs_handlers:
+    handlers, was_ending, t.is_ending = t.at_exit, t.is_ending, True
+    if runs_handlers and not was_ending:
         calls.call_back(t, reach(*(handler.storage for handler in handlers)), "at exit")
-    t.at_exit = handlers
+        for function in t.program.finalisers:
+            calls.enter(t, function, [], key="at exit")
+        for variable, where in reversed(list(t.statics.items())):
+            objects.destroy(t, where, variable.type)
+    t.is_ending = was_ending
     t.leave(None)
 
 

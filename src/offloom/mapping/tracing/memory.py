@@ -202,7 +202,8 @@ class Memory:
             self.journal.append((one, spread, None))
 
     def let_hold(self, storage: Storage, others: set[Storage]) -> None:
-        for one in storage.concrete:
+        aliases = (o for one in storage.concrete for o in one.origins if isinstance(o, Storage))
+        for one in (*storage.concrete, *aliases):
             if one.kind != "null" and not others <= one.holds:
                 one.holds |= others
                 self.growth += bool(one.variable is None or one.variable.type.is_aggregate)
@@ -329,6 +330,8 @@ class Memory:
                 if h.is_mappable and not (h.is_argument and h.depth > one.depth)
             )
             pointee.origins.update(held, *(h.origins for h in one.holds))
+            for alias in (origin for origin in one.origins if isinstance(origin, Storage)):
+                pointee.origins.update(alias.holds)
             if one in self.escaped:
                 pointee.origins.update([ELSEWHERE], self.escaped)
             one.holds.add(pointee)

@@ -12,7 +12,7 @@ from offloom.ir.nodes import Expr
 from offloom.mapping.storage import NULL, Pointer, Storage, Value, reach
 from offloom.mapping.trace import Cycle, Death, Visible
 from offloom.mapping.tracing import calls, containers, expressions, loops
-from offloom.mapping.tracing.memory import Contents, Spread
+from offloom.mapping.tracing.memory import EVERYTHING, Contents, Spread
 from offloom.mapping.tracing.tracer import Tracer
 
 _MOST_ELEMENTS = 16
@@ -20,11 +20,15 @@ _MOST_ELEMENTS = 16
 
 
 def variable(t: Tracer, declared: Variable) -> Pointer:
-    if found := t.frame.places.get(declared):
+    found = t.frame.places.get(declared)
+    is_gone = declared in t.undeclared and not (found and t.memory.exists(found.storage))
+    if found and not is_gone:
         return found
     if not declared.is_static:
-        # Such as what a lambda captures with an initial value.
-        return expressions.as_pointer(t, None, ADDRESS)
+        # libclang shows no declaration for those in the headers of some statements, or of lambdas.
+        t.undeclared.add(declared)
+        declare(t, declared)
+        return t.frame.places[declared]
     if declared not in t.statics:
         _preset(t, declared)
     found = t.statics[declared]
@@ -67,23 +71,36 @@ def _extent(t: Tracer, declared: Variable) -> Expr:
 def _preset(t: Tracer, declared: Variable) -> None:
     """A static variable that is first met here has had its value since the program began."""
     storage = static(t, declared).storage
-    if declared.initial is None:
+    if declared.initial is not None and not _is_constant(declared.initial):
+        t.memory.at_start[storage] = Contents({}, {EVERYTHING: t.memory.stamp()})
+    if declared.initial is None or not _is_constant(declared.initial):
         return
     kernel, t.kernel = t.kernel, None
     with t.rehearsal():
-        start = t.numbers.now
         initialise(t, Pointer(storage), declared.type, declared.initial)
-        if any(held.born > start and held.is_mappable for held in storage.holds):
-            t.memory.smudge(storage)
         contents = t.memory.contents(storage)
     t.memory.at_start[storage], t.kernel = contents, kernel
+
+
+def _is_constant(initial: c.Expr) -> bool:
+    return not any(
+        isinstance(node, c.Call | c.New)
+        or (isinstance(node, c.Name) and not node.variable.is_static)
+        or (
+            isinstance(node, c.Index | c.Member | c.Name)
+            and not (node.type.is_const or node.type.is_aggregate)
+        )
+        for node in c.walk(initial)
+    )
 
 
 def declare(t: Tracer, declared: Variable) -> None:
     type = declared.type
     note_lengths(t, type)
     if declared.is_static:
-        where = variable(t, declared)
+        where, initial = variable(t, declared), declared.initial
+        if initial and not _is_constant(initial) and declared not in t.program.globals:
+            t.branch(t.numbers.flag(), lambda: initialise(t, where, type, initial), lambda: None)
     elif type.kind == "reference":
         where = expressions.place(t, declared.initial) if declared.initial else NULL
     else:
@@ -96,6 +113,18 @@ def declare(t: Tracer, declared: Variable) -> None:
     bind(t, declared, where)
 
 
+def captured(t: Tracer, declared: Variable) -> Pointer:
+    """One that a lambda's header declares, and that lives as long as the lambda."""
+    type, initial = declared.type, declared.initial
+    if type.kind == "reference" and initial:
+        return expressions.place(t, initial)
+    where = t.allocate(declared, declared.name, "variable", make.const(type.size))
+    where.storage.is_captured = not type.is_aggregate
+    if initial:
+        initialise(t, where, type, initial)
+    return where
+
+
 def local(t: Tracer, declared: Variable, key: Hashable = None) -> Pointer:
     """It ends with the innermost block."""
     where = t.allocate((declared, key), declared.name, "variable", _extent(t, declared))
@@ -103,6 +132,8 @@ def local(t: Tracer, declared: Variable, key: Hashable = None) -> Pointer:
     storage.variable = None if declared.is_static else declared
 
     def end() -> None:
+        for function in t.program.functions(declared.cleanup) if declared.cleanup else ():
+            calls.enter(t, function, [where], key=declared)
         if t.memory.exists(storage):
             destroy(t, where, declared.type)
         if not t.kernel:
@@ -119,11 +150,11 @@ def bind(t: Tracer, declared: Variable, where: Pointer) -> None:
     t.visible = Visible(declared, where, t.visible)
 
 
-def note_lengths(t: Tracer, type: Type) -> None:
-    if type.length:
+def note_lengths(t: Tracer, type: Type, is_declared: bool = True) -> None:
+    if type.length and (is_declared or type.spelling.endswith("[]")):
         t.lengths[t.frame.context, type] = expressions.integer(t, type.length)
     if type.element:
-        note_lengths(t, type.element)
+        note_lengths(t, type.element, is_declared)
 
 
 def christen(storage: Storage, holder: c.Expr) -> None:
@@ -396,5 +427,5 @@ def delete(t: Tracer, where: Pointer, type: Type) -> None:
 
 
 def free(t: Tracer, where: Pointer) -> None:
-    if where.storage.is_mappable and not t.kernel:
+    if where.storage.is_mappable and not (t.kernel or t.is_ending):
         t.emit(Death(t.location, where.storage))

@@ -136,7 +136,9 @@ def _folded(node: Node) -> list[Node]:
     if not isinstance(node, Cycle) or node.trips is None:
         return [node]
     transfers = [child for child in node.body if isinstance(child, Transfer)]
-    if not transfers or not all(item.cell for one in transfers for item in one.items):
+    if not transfers or not all(
+        item.cell or item.first.rows for one in transfers for item in one.items
+    ):
         return [node]
     rest = [child for child in node.body if not isinstance(child, Transfer)]
     is_idle = all(

@@ -94,6 +94,8 @@ class Tracer:
         self.outstanding: list[tuple[Pragma, list[tuple[bool, Hashable]]]] = []
         """The `nowait` kernels so far, with their dependences."""
         self.at_exit: list[Pointer] = []
+        self.is_ending = False
+        self.undeclared: set[Variable] = set()
         self.statics: dict[Variable, Pointer] = {}
         self.code: dict[Hashable, Storage] = {}
         """The functions whose address is taken, and the classes that have virtual ones."""

@@ -116,7 +116,9 @@ class Copies:
                 and self.sections.contains(piece.section, use.section)
             )
             is_certain = is_met and not (
-                use.is_guess or self.world.is_blurred or (storage.is_open and side == "device")
+                use.is_guess
+                or self.world.is_blurred
+                or (storage.is_open and (side == "device" or storage.pinned is not None))
             )
             self.run.verdict.hits[
                 Hit(self.node, side, use, piece, self.is_mapped(storage), is_certain)

@@ -259,6 +259,16 @@ class Simulation:
         if isinstance(node, Birth) and any(one is storage for _, one in copies.world.chosen):
             # A pointer may still lead to the block that this made in an earlier iteration.
             self._outlive(copies, storage)
+        last = node.siblings[-1]
+        if (
+            storage.kind == "variable"
+            and isinstance(last, Jump)
+            and last.target
+            and last.target.is_last
+        ):
+            copies.entries.difference_update(
+                copies.mapped(storage) if isinstance(node, Death) else ()
+            )
         for entry in copies.mapped(storage):
             copies.doubt(
                 "leak",
