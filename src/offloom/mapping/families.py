@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 from offloom.frontend.c.syntax import Gap, Pragma
 from offloom.mapping.sections import Sections
-from offloom.mapping.storage import Storage, close_origins, may_overlap, ordered
+from offloom.mapping.storage import Storage, close_origins, follower, may_overlap, ordered
 from offloom.mapping.trace import (
     Access,
     Bind,
@@ -168,6 +168,14 @@ class Model:
         )
 
     def sources(self, choice: Storage) -> list[Storage]:
+        if choice.leader:
+            leader, targets = choice.leader
+            parts = (
+                {o: targets[o] for o in ordered(s.concrete) if o in targets}
+                for s in self.sources(leader)
+            )
+            pairs = zip(self.sources(leader), parts, strict=True)
+            return [follower(self.numbers, source, own) for source, own in pairs if own]
         found = (source for bind in self.binds[choice] for source in bind.choices[choice])
         return [source for source in dict.fromkeys(found) if source.is_mappable]
 
@@ -181,6 +189,8 @@ class Model:
         return [one for one in found if not self.is_chosen_after(one, start)]
 
     def is_chosen_after(self, storage: Storage, start: Node) -> bool:
+        if storage.leader:
+            return self.is_chosen_after(storage.leader[0], start)
         binds = self.binds.get(storage)
         return storage.kind == "choice" and (not binds or binds[0].order > start.order)
 
@@ -222,6 +232,11 @@ def jumps_out_of(first: Node, last: Node) -> list[Jump]:
     return [j for scope in scopes for j in scope.jumps if first.order <= j.order <= last.last]
 
 
+def is_twin(choice: Storage) -> bool:
+    """Whether it is one storage, or else null."""
+    return sum(one.is_mappable for one in choice.options) == 1
+
+
 def runs_with(node: Node, point: Node) -> bool:
     """Whether the node runs whenever the point is reached, before it or after it."""
     for outer in (node, *node.ancestors()):
@@ -243,11 +258,16 @@ class Family:
         self._own = set(members)
         self.choices: set[Storage] = set()
         """Those that are followed. Through the others, the host may touch any option."""
-        pending = [c for member in members for c in model.choices[member] if model.is_offloaded(c)]
+        pending = [
+            c
+            for member in members
+            for c in model.choices[member]
+            if model.is_offloaded(c) or is_twin(c)
+        ]
         while pending:
             if (choice := pending.pop()).kind == "choice" and choice not in self.choices:
                 self.choices.add(choice)
-                pending += model.sources(choice)
+                pending += [*model.sources(choice), *(choice.leader[:1] if choice.leader else ())]
         self.touches: dict[Access, list[Touch]] = defaultdict(list)
         self.rivals: dict[Kernel, Storage] = {}
         """Kernels that may reach it by a name that is mapped apart from it."""
@@ -278,7 +298,11 @@ class Family:
         return next(bases, self.members[-1].name)
 
     def has(self, storage: Storage) -> bool:
-        return storage in self._own or storage in self.choices
+        if storage.leader and storage not in self.choices:
+            return storage.leader[0] in self.choices and storage.options <= self._own
+        return storage in self._own or (
+            storage in self.choices and not storage.options.isdisjoint(self._own)
+        )
 
     def forget_extents(self) -> bool:
         """So that the kernels' loops alone give the sections. Returns whether any was known."""
@@ -298,7 +322,7 @@ class Family:
 
     def _gather(self) -> None:
         model = self.model
-        for storage in (*self.members, *ordered(self.choices)):
+        for storage in (*self.members, *filter(self.has, ordered(self.choices))):
             for node in model.mentions[storage]:
                 if not isinstance(node, Access):
                     self.events.add(node)

@@ -53,6 +53,8 @@ class Numbers:
         """Sizes of allocations and counts of loops."""
         self.applied: dict[Var, tuple[Hashable, int, tuple[Expr, ...]]] = {}
         """Symbols that are some unknown function, made at some time, of some arguments."""
+        self.loop_ends: dict[Var, int] = {}
+        """For each loop's index, the time at which its body was done."""
         self.assumed: Hashable = None
         """Stands for what is being assumed, in the keys of remembered answers."""
         self.unset: set[Expr] = set()
@@ -105,20 +107,22 @@ class Numbers:
 
     def in_iteration(self, value: Expr, index: Var, other: Expr) -> Expr:
         """What a value of one iteration of the loop over `index` is in the `other` one."""
-        start = self._born[index]
+        start, stop = self._born[index], self.loop_ends[index]
 
         def moved(node: Expr) -> Expr:
             if not isinstance(node, Var) or self._born[node] < start:
                 return node
             if node is index:
                 return other
-            if node.type is BOOL:
-                return make.equal(self.apply(node, start - 1, (other,), INTEGER), make.ONE)
-            function, born, arguments = self.applied.get(node, (node, start, ()))
-            if born >= start:
-                function, born, arguments = node, start - 1, (index,)
-            arguments = tuple(rewrite(argument, moved) for argument in arguments)
+            function, born, old = self.applied.get(node, (node, self._born[node], ()))
+            arguments = tuple(rewrite(argument, moved) for argument in old)
+            if start <= born <= stop:
+                function, born, arguments = (function, born), start - 1, (other, *arguments)
+            if arguments == old:
+                return node
             result = self.apply(function, born, arguments, INTEGER)
+            if node.type is BOOL:
+                return make.equal(result, make.ONE)
             self.facts.bound(result, *self.facts.interval(node))
             return result
 

@@ -162,10 +162,7 @@ class Sections:
                 case Op("max", (Const(0), kept)) | Op("max", (kept, Const(0))):
                     pass
                 case Op("select", (test, kept, Const(0))):
-                    with self.facts.scope():
-                        self.facts.learn(make.negate(test))
-                        is_empty = self.facts.proves(make.at_most(kept, make.ZERO))
-                    if not is_empty and test != is_set(self.numbers, storage):
+                    if not self._is_positive(test, kept) and test != is_set(self.numbers, storage):
                         continue
                 case _:
                     continue
@@ -173,6 +170,19 @@ class Sections:
                 rest = poly.replaced(value, rank, self.numbers.polynomial(kept))
                 return self.unguarded(self.numbers.expression(rest), storage)
         return length
+
+    def _is_positive(self, test: Expr, value: Expr) -> bool:
+        """Whether the test holds at least whenever the value is above 0."""
+        is_order = isinstance(test, Op) and test.name in ("lt", "le")
+        if (
+            isinstance(test, Op)
+            and is_order
+            and self.numbers.same(make.sub(*test.args[::-1]), value)
+        ):
+            return True
+        with self.facts.scope():
+            self.facts.learn(make.negate(test))
+            return self.facts.proves(make.at_most(value, make.ZERO))
 
     def closed(self, section: Section, storage: Storage) -> Section:
         """With the storage's own ends for None, where they are known."""

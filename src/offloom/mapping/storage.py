@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -43,6 +43,9 @@ class Storage:
     """What a choice may be. None of them is a choice."""
     decided: tuple[Expr, Pointer, Pointer] | None = None
     """A choice's condition, and what it is if that holds and if not."""
+    leader: tuple[Storage, dict[Storage, Storage]] | None = None
+    """Another choice that settles this one, and what each of its options leads to."""
+    followers: dict[Hashable, Storage] = field(default_factory=dict)
     origins: set[Hashable] = field(default_factory=set)
     """Outside storage may overlap the storage in this set, and any that shares a member."""
     holds: set[Storage] = field(default_factory=set)
@@ -131,6 +134,48 @@ def is_set(numbers: Numbers, storage: Storage) -> Expr:
     if storage.indices:
         return numbers.flag()
     return make.equal(numbers.apply((storage, "set"), storage.born, (), INTEGER), make.ONE)
+
+
+def follower(numbers: Numbers, choice: Storage, targets: dict[Storage, Storage]) -> Storage:
+    """What a pointer that is stored in a choice's options points at, such as `current->data`."""
+    if len(set(targets.values())) == 1:
+        return next(iter(targets.values()))
+    if (key := frozenset(targets.items())) not in choice.followers:
+        name = next(iter(targets.values())).name
+        choice.followers[key] = Storage(name, "choice", choice.location, leader=(choice, targets))
+    made = choice.followers[key]
+    made.born, made.options = choice.born, set(targets.values())
+    made.extent = common_extent(numbers, made.options)
+    return made
+
+
+def through(numbers: Numbers, choice: Storage, values: dict[Storage, Value]) -> Value:
+    """One value for what each option holds, if there is one."""
+    first = next(iter(values.values()))
+    pointers = {one: value for one, value in values.items() if isinstance(value, Pointer)}
+    if not isinstance(first, Pointer):
+        numeric = [v for v in values.values() if v is not None and not isinstance(v, Pointer)]
+        is_same = (
+            first and len(numeric) == len(values) and all(numbers.same(v, first) for v in numeric)
+        )
+        return first if is_same else None
+
+    def is_alike(other: Pointer) -> bool:
+        pairs = zip((other.offset, *other.rows), (first.offset, *first.rows), strict=False)
+        is_plain = other.storage.kind != "choice" and len(other.rows) == len(first.rows)
+        return is_plain and all(numbers.same(*pair) for pair in pairs)
+
+    if len(pointers) < len(values) or not all(map(is_alike, pointers.values())):
+        return None
+    targets = {one: pointer.storage for one, pointer in pointers.items()}
+    return Pointer(follower(numbers, choice, targets), first.offset, first.rows)
+
+
+def common_extent(numbers: Numbers, storages: Iterable[Storage]) -> Expr | None:
+    extents = [storage.extent for storage in storages if storage.kind != "null"]
+    first = extents[0] if extents else None
+    is_common = first and all(e is not None and numbers.same(e, first) for e in extents)
+    return first if is_common else None
 
 
 def extent_at(numbers: Numbers, pointer: Pointer) -> Expr | None:

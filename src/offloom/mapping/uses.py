@@ -74,9 +74,9 @@ def use_of(touch: Touch, sections: Sections) -> Use:
     if not sections.is_empty(section):
         section = sections.normal(_in_window(section, access.pointer.window, sections), storage)
     is_guess = access.is_guess or touch.is_weak
-    return Use(
-        storage, mode, section, access.location, None not in ranges, is_guess, True, access.target
-    )
+    is_tight = None not in ranges
+    use = Use(storage, mode, section, access.location, is_tight, is_guess, target=access.target)
+    return use._replace(is_sure=is_tight and not is_guess and access.mode != "may write")
 
 
 def _ranges(touch: Touch, sections: Sections) -> list[tuple[ir.Expr, ir.Expr] | None]:

@@ -40,10 +40,15 @@ _TYPE_KINDS: dict[int, TypeKind] = {
     **dict.fromkeys([112, 114, 115], "array"),
 }
 """By `CXTypeKind`."""
+_ACCESS: dict[object, Literal["public", "protected", "private"]] = {
+    AccessSpecifier.PROTECTED: "protected",
+    AccessSpecifier.PRIVATE: "private",
+}
 _UNSIGNED = range(3, 13)
 _STANDARD_HEADER = re.compile(
     r"""(.*/(bits|sys)/.*|.*/(assert|complex|ctype|errno|fcntl|fenv|getopt|inttypes|locale|malloc|
-    math|omp|sched|stdio|stdlib|strings?|time|unistd|wchar|alloca|\w*intrin|mm_malloc)\.h)?""",
+    math|omp|sched|setjmp|signal|stdio|stdlib|strings?|time|unistd|wchar|alloca|
+    \w*intrin|mm_malloc)\.h)?""",
     re.VERBOSE,
 )
 
@@ -228,10 +233,7 @@ class Unit:
     def _read_field(self, cursor: Cursor) -> Field:
         type = self.type(cursor.type)
         name = cursor.spelling if cursor.spelling.isidentifier() else ""
-        is_public = cursor.access_specifier not in (
-            AccessSpecifier.PRIVATE,
-            AccessSpecifier.PROTECTED,
-        )
+        access = _ACCESS.get(cursor.access_specifier, "public")
         overlaps = cursor.is_bitfield() or kind(cursors.parent(cursor)) == Kind.UNION
         initial = None
         if self.is_cpp and not (overlaps or cursors.is_in_system_header(cursor)):
@@ -239,7 +241,7 @@ class Unit:
             if written and (type.kind != "array" or kind(written[0]) == Kind.INIT_LIST):
                 initial = Reader(self, name).expression(written[0])
         offset = max(cursor.get_field_offsetof(), 0) // 8
-        return Field(name, offset, type, is_public, overlaps, initial)
+        return Field(name, offset, type, access, overlaps, initial)
 
     # --- Variables and functions ---
 
@@ -301,6 +303,9 @@ class Unit:
             function.role = "destructor"
         elif sort == Kind.CONSTRUCTOR:
             is_copy, is_move = cursor.is_copy_constructor(), cursor.is_move_constructor()
+            function.is_inherited = cursor.spelling.split("<")[0] != getattr(
+                cursors.parent(cursor), "spelling", ""
+            )
             function.role = "copy" if is_copy else "move" if is_move else "constructor"
         if function.origin == "user" and not function.is_implicit:
             function.read_definition = partial(self._definition, cursor, function)
@@ -318,7 +323,9 @@ class Unit:
 
 
 def _signature(cursor: Cursor) -> str:
-    return f"{cursor.spelling}/{len(list(cursor.get_arguments()))}"
+    name = "new" if kind(cursor) == Kind.CONSTRUCTOR else cursor.spelling
+    types = [argument.type.get_canonical().spelling for argument in cursor.get_arguments()]
+    return f"{name}/{len(types)}/{', '.join(types)}"
 
 
 def _unnamed_use(method: Cursor) -> str | None:
@@ -332,7 +339,7 @@ def _unnamed_use(method: Cursor) -> str | None:
         return "=" if is_assignment else _signature(method) if method.is_virtual_method() else None
     if method.is_copy_constructor() or method.is_move_constructor():
         return "copy" if method.is_copy_constructor() else "move"
-    return "new" if method.is_default_constructor() else f"new:{len(list(method.get_arguments()))}"
+    return "new" if method.is_default_constructor() else _signature(method)
 
 
 def _is_in_library(cursor: Cursor) -> bool:

@@ -51,6 +51,16 @@ def mark_gaps(stmt: Stmt, limit: int) -> int | None:
     return _end_of(source, start, limit, b";")
 
 
+def with_gaps(body: Compound) -> Compound:
+    """A function's body. An empty one gets a statement, so that directives can go in it."""
+    source, start, _ = body.location
+    mark_gaps(body, len(source.data))
+    if not body.body and re.compile(rb"{\s*}").match(source.code, start):
+        inside = Gap(source, start + 1, True, start, False)
+        body.body = (Compound(body.location, (), after=inside),)
+    return body
+
+
 def _in_block(block: Compound, limit: int) -> int | None:
     source, start, _ = block.location
     if source.code[start : start + 1] != b"{":
@@ -65,16 +75,16 @@ def _in_block(block: Compound, limit: int) -> int | None:
 
 def _in_sequence(body: Sequence[Stmt], source: Source, opening: int, closing: int) -> None:
     starts = [s.location.offset if s.location.source is source else -1 for s in body]
-    previous, is_labelled = opening, False
+    previous = opening
     for stmt, start, following in zip(body, starts, [*starts[1:], closing], strict=False):
         if start > previous:
             end = mark_gaps(stmt, following)
             is_enclosable = end is not None and not isinstance(stmt, Declare | Pragma)
-            if not (is_labelled or isinstance(stmt, Label)):
+            if not isinstance(stmt, Label):
                 stmt.before = Gap(source, _with_pragmas(source, start), False, start, is_enclosable)
             if end is not None:
                 stmt.after = Gap(source, end, True, start, is_enclosable)
-        previous, is_labelled = max(start, previous), isinstance(stmt, Label)
+        previous = max(start, previous)
 
 
 def _in_body(body: Stmt, parent: int, limit: int) -> int | None:

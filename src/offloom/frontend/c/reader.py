@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from offloom.frontend.c import cursors, syntax
 from offloom.frontend.c.cursors import FUNCTIONS, Cursor, Kind, children, kind, operands
 from offloom.frontend.c.directives import MARKER
-from offloom.frontend.c.gaps import mark_gaps
+from offloom.frontend.c.gaps import with_gaps
 from offloom.frontend.c.sources import Location
 from offloom.frontend.c.syntax import (
     ADDRESS,
@@ -54,8 +54,7 @@ class Reader:
         if not parts or kind(parts[-1]) not in (Kind.COMPOUND, Kind.TRY):
             return None
         parameters = tuple(self._declared(p) for p in parts if kind(p) == Kind.PARAMETER)
-        body = self._block(parts[-1])
-        mark_gaps(body, len(body.location.source.data))
+        body = with_gaps(self._block(parts[-1]))
         initialisers = tuple(self._initialisers(parts)) if kind(cursor) == Kind.CONSTRUCTOR else ()
         globals = self.unit.globals_before(cursor)
         return Definition(parameters, initialisers, body, globals, self.unit.is_cpp)

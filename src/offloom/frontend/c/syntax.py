@@ -62,7 +62,7 @@ class Field(NamedTuple):
     name: str
     offset: int
     type: Type
-    is_public: bool = True
+    access: OneOf["public", "protected", "private"] = "public"
     overlaps: bool = False
     """It shares bytes with others: a bit field, or a member of a union."""
     initial: Expr | None = None
@@ -72,8 +72,8 @@ class Layout(NamedTuple):
     fields: tuple[Field, ...]
     bases: tuple[tuple[int, Type], ...]
     methods: dict[str, Function]
-    """Those that run without being named: the virtual ones by signature, "~", "copy", "move", "=",
-    and the other constructors as "new" and "new:" with their number of parameters."""
+    """Those that run without being named: "~", "copy", "move", "=", "new" for the default
+    constructor, and the other constructors and the virtual functions by their signatures."""
 
 
 @dataclass(eq=False)
@@ -106,9 +106,19 @@ class Record:
                 return start + inner
         return None
 
+    @property
+    def has_virtuals(self) -> bool:
+        return any("/" in key and not key.startswith("new/") for key in self.layout.methods)
+
+    def method(self, signature: str) -> Function | None:
+        """Its own. A template's are spelt with its parameters, so a name and a count may do."""
+        start = "/".join(signature.split("/")[:2]) + "/"
+        alike = [function for key, function in self.layout.methods.items() if key.startswith(start)]
+        return self.layout.methods.get(signature) or (alike[0] if len(alike) == 1 else None)
+
     def overrider(self, signature: str) -> Function | None:
         inherited = (t.record.overrider(signature) for _, t in self.layout.bases if t.record)
-        return self.layout.methods.get(signature) or next(filter(None, inherited), None)
+        return self.method(signature) or next(filter(None, inherited), None)
 
 
 @dataclass(eq=False)
@@ -160,8 +170,10 @@ class Function:
     """The class, if it takes `this`."""
     role: OneOf["plain", "constructor", "copy", "move", "destructor"] = "plain"
     is_implicit: bool = False
+    is_inherited: bool = False
     is_const: bool = False
     signature: str = ""
+    """Such as "step/2/int, double", with "new" as the name of a constructor."""
     never_returns: bool = False
     read_definition: Callable[[], Definition | None] = lambda: None
 

@@ -24,7 +24,7 @@ def name_of(move: Move) -> str:
         expr = expr.base if isinstance(expr, c.Index) else expr.operand
     if isinstance(expr, c.Name | c.Member):
         return expr.variable.name if isinstance(expr, c.Name) else expr.field.name
-    return move.storage.name
+    return move.name or move.storage.name
 
 
 def text_of(move: Move) -> str:

@@ -23,7 +23,7 @@ from offloom.mapping.naming.names import (
     symbol_for,
 )
 from offloom.mapping.sections import bound
-from offloom.mapping.storage import Pointer, Storage
+from offloom.mapping.storage import Pointer, Storage, ordered
 
 _LONGEST_PATH = 6
 _SMALL_TABLE = 8
@@ -70,7 +70,9 @@ class Lexicon:
         if not type.is_address or type.target.kind not in ("record", "pointer", "integer", "array"):
             return
         storage = found.value.storage
-        contents = scope.model.tracer.memory.contents(storage, scope.point.time)
+        contents = scope.model.tracer.memory.contents(
+            ordered(storage.concrete)[-1], scope.point.time
+        )
         count = self.numbers.value(storage.extent) if storage.extent else None
         count = (count or 0) // (type.target.size or 1)
         indices: list[Expr] = [make.ZERO] if path.root != "this" or path.steps else []

@@ -17,7 +17,7 @@ from offloom.ir.nodes import Const, Expr, Op, Var
 from offloom.ir.traverse import nodes, rewrite
 from offloom.ir.types import BOOL, INDEX
 from offloom.mapping.families import Model
-from offloom.mapping.storage import Pointer, Storage, Value, is_set
+from offloom.mapping.storage import Pointer, Storage, Value, is_set, ordered, through
 from offloom.mapping.trace import Point
 from offloom.mapping.tracing.containers import SIZE_AT, element_of, library_name
 
@@ -167,13 +167,16 @@ class Scope:
     def _at(self, place: Pointer, type: Type, cell: Pointer | None) -> Found:
         if type.is_aggregate:
             return Found(type, place, place, cell if cell is not place else None)
-        options = [one for one in place.storage.concrete if one.kind != "null"]
+        options = [one for one in ordered(place.storage.concrete) if one.kind != "null"]
         # The host's copy of what kernels write may be stale.
-        is_readable = len(options) == 1 and not options[0].is_changed_by_kernel
+        is_readable = options and not any(one.is_changed_by_kernel for one in options)
         if not is_readable or type.kind not in ("integer", "pointer"):
             return Found(type, place, None, cell if cell is not place else None)
-        value = self.model.tracer.memory.load(
-            place._replace(storage=options[0]), type, self.point.time
+        memory, time = self.model.tracer.memory, self.point.time
+        values = {one: memory.load(place._replace(storage=one), type, time) for one in options}
+        is_chosen = len(options) > 1
+        value = (
+            through(self.model.numbers, place.storage, values) if is_chosen else values[options[0]]
         )
         return Found(
             type, place, value, cell if type.kind == "pointer" or cell is not place else None
@@ -185,19 +188,17 @@ class Scope:
     def field(self, record: Found, field: Field) -> Found | None:
         owner = self.point.frame.function.owner if self.point.frame.function else None
         own = owner.record if owner else None
-        is_own = (
-            own
-            and record.type.record
-            and own.key == record.type.record.key
-            and field in own.layout.fields
-        )
+        is_own = own is not None and own.key == getattr(record.type.record, "key", None)
+        is_inherited = own is not None and field not in own.layout.fields
         if (
             not isinstance(record.value, Pointer)
             or field.overlaps
             or field.type.kind == "reference"
         ):
             return None
-        is_visible = field.is_public or is_own
+        is_visible = field.access == "public" or (
+            is_own and not (is_inherited and field.access == "private")
+        )
         return (
             self._stored(record.value.plus(make.const(field.offset)), field.type, record)
             if is_visible
@@ -235,14 +236,19 @@ class Scope:
             return True
         if storage.extent is None or place.rows:
             return type.kind != "pointer"
-        contents = self.model.tracer.memory.contents(storage, self.point.time)
-        was_set = numbers.key(place.offset) in contents.cells or any(
-            numbers.same(numbers.in_iteration(s.cell.offset, s.counter, s.start), place.offset)
-            for s in contents.series
-            if s.start != make.ZERO
-        )
+        options = (one for one in storage.concrete if one.kind != "null")
+        was_set = all(self._was_set(one, place.offset) for one in options)
         extent = self.model.sections.unguarded(storage.extent, storage)
         return was_set or numbers.proves(make.at_most(make.add(place.offset, size), extent), known)
+
+    def _was_set(self, storage: Storage, offset: Expr) -> bool:
+        numbers, contents = (
+            self.model.numbers,
+            self.model.tracer.memory.contents(storage, self.point.time),
+        )
+        seeded = (series for series in contents.series if series.start != make.ZERO)
+        seeds = (numbers.in_iteration(s.cell.offset, s.counter, s.start) for s in seeded)
+        return numbers.key(offset) in contents.cells or any(numbers.same(s, offset) for s in seeds)
 
     def calls(self, base: Found) -> Iterator[tuple[str, Found]]:
         name, where = library_name(base.type), base.value

@@ -18,7 +18,7 @@ from offloom.mapping.naming.writer import Spelling, Writer
 from offloom.mapping.numbers import Known
 from offloom.mapping.sections import Section, bound
 from offloom.mapping.storage import Pointer, Storage, extent_at
-from offloom.mapping.trace import Point
+from offloom.mapping.trace import Access, Kernel, Point
 
 _COUNTER_NAMES = ("row", "row2", "row3")
 
@@ -51,15 +51,20 @@ class Speller:
         return self._lexicons[point]
 
     def _known(self, point: Point, storage: Storage) -> Known | None:
-        """What a kernel surely touches lies within the storage, wherever it surely runs."""
-        known, family = point.known, self.model.family_of.get(storage)
-        for kernel in family.kernels if family and storage.extent else ():
-            if point is kernel.launch or (point.parent and runs_with(kernel, point)):
-                for use in family.kernel_uses(kernel) if family else ():
-                    end = use.section[-1][1]
-                    if use.storage is storage and use.is_sure and end and any(m for m, _ in end):
-                        limit = storage.extent or make.ZERO
-                        known = Known(make.at_most(self.sections.expression(end), limit), known)
+        """What the program surely touches lies within the storage, wherever it surely runs."""
+        known, family, extent = point.known, self.model.family_of.get(storage), storage.extent
+        if family is None or extent is None:
+            return known
+        for unit, touches in family.units().items():
+            is_own = isinstance(unit, Kernel) and point is unit.launch
+            for use in family.uses(unit, touches):
+                end = use.section[-1][1]
+                # A loop that may not run says nothing of an element that it has in every iteration.
+                if not (use.storage is storage and use.is_sure and end):
+                    continue
+                is_firm = isinstance(unit, Access) or any(monomial for monomial, _ in end)
+                if is_firm and (is_own or (point.parent and runs_with(unit, point))):
+                    known = Known(make.at_most(self.sections.expression(end), extent), known)
         return known
 
     # --- Writing ---
@@ -86,11 +91,12 @@ class Speller:
         return iter(sorted(found, key=rank) if len(found) > 1 else found)
 
     def attachments(
-        self, point: Point, holder: Storage, cells: Section, target: Storage
+        self, point: Point, holder: Storage, cells: Section, targets: set[Storage]
     ) -> Iterator[Spelling]:
         """Items without length, through the pointers in those cells."""
         lexicon, zero = self.lexicon(point), Formula(make.ZERO)
-        for path, found in lexicon.places.get(target, ()):
+        places = (own for storage, own in lexicon.places.items() if storage.concrete & targets)
+        for path, found in (place for own in places for place in own):
             if (
                 found.type.kind == "pointer"
                 and found.cell

@@ -12,7 +12,7 @@ from offloom.ir.traverse import nodes
 from offloom.mapping.naming.lexicon import Lexicon, divided
 from offloom.mapping.naming.names import Formula, Found, Path, combined, length_of
 from offloom.mapping.sections import ALL, Bound, Range, Section, bound
-from offloom.mapping.storage import GARBAGE, Pointer, Storage, extent_at
+from offloom.mapping.storage import GARBAGE, Pointer, Storage, extent_at, is_set
 
 _SMALL_RECORD = 256
 """In bytes. One of at most this size moves whole."""
@@ -269,14 +269,15 @@ class Writer:
         """And whether the pointer must be tested."""
         lexicon, storage = self.lexicon, self.storage
         may_be_null = storage.is_nullable or any(one.kind == "null" for one in storage.concrete)
+        may_be_null = may_be_null and not self.numbers.facts.proves(is_set(self.numbers, storage))
         extent = self.extent
         if is_to_the_end and extent is not None and not (first or base):
             if stop is not None and (formula := lexicon.formula(stop)):
-                return formula, may_be_null and not storage.decided
+                return formula, may_be_null and GARBAGE not in storage.concrete
             step = self.numbers.expression(size)
             for value, formula in lexicon.integers() if storage.decided else ():
                 if self.numbers.agree(extent, make.mul(value, step)):
-                    return formula, False
+                    return formula, may_be_null and GARBAGE not in storage.concrete
             whole, unit = lexicon.formula(self.numbers.polynomial(extent)), lexicon.formula(size)
             if stop is None and whole and unit and not storage.decided:
                 return combined("floordiv", whole, unit), may_be_null

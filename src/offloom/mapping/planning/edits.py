@@ -14,6 +14,10 @@ from offloom.mapping.planning.wording import Line, Wording
 from offloom.mapping.trace import MapKind
 
 _WIDTH = 100
+_LOOP_HEAD = re.compile(
+    rb"(?m)^[ \t]*for *\(\w+ (\w+) *= *\w+; *\1 *< *[\w.>-]+; *(\1\+\+|\+\+\1)\) *{\r?\n"
+)
+_LOOP_TAIL = re.compile(rb"[ \t]*}\r?\n")
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -40,9 +44,16 @@ def edited(wording: Wording, dropped: Mapping[Operand, Pragma]) -> dict[Source, 
         own = [p for p in wording.at if isinstance(p, Pragma) and p.written == written]
         added = list(dict.fromkeys(item for p in own for item in wording.on_kernel(p)))
         edits[written.source] += _rewritten(pragma, written, gone[written], added, wording)
+    for source, removals in edits.items():
+        removals += _emptied_loops(source, removals)
     braced = set()
     for gap in (site for site in wording.at if isinstance(site, Gap)):
         if lines := wording.lines(gap):
+            # A label needs a statement, and a directive is none.
+            is_labelled = (
+                gap.source.code[max(gap.offset - 400, 0) : gap.offset].rstrip().endswith(b":")
+            )
+            lines = [Line(0, ";")] * (is_labelled and not gap.is_after) + lines
             edits[gap.source].append(_insertion(gap, lines, 1))
             if gap.braces and (gap.source, gap.braces) not in braced:
                 braced.add((gap.source, gap.braces))
@@ -50,9 +61,39 @@ def edited(wording: Wording, dropped: Mapping[Operand, Pragma]) -> dict[Source, 
     return {source: _applied(source.data, own) for source, own in edits.items() if own}
 
 
+def _emptied_loops(source: Source, edits: list[Edit]) -> list[Edit]:
+    """Those that held nothing but directives that are now gone."""
+    removed = {edit.start: edit.end for edit in edits if not edit.text}
+    found = []
+    for loop in _LOOP_HEAD.finditer(source.code) if removed else ():
+        code_above = re.sub(
+            rb"(?m)^[ \t]*#.*", b"", source.code[max(loop.start() - 2000, 0) : loop.start()]
+        )
+        if not code_above.rstrip().endswith((b";", b"{", b"}")):
+            continue
+        at = loop.end()
+        while at in removed:
+            at = removed[at]
+        if at > loop.end() and (close := _LOOP_TAIL.match(source.data, at)):
+            found += [
+                Edit(loop.start(), loop.end(), (0, 0), b""),
+                Edit(at, close.end(), (0, 0), b""),
+            ]
+    return found
+
+
 def _applied(data: bytes, edits: list[Edit]) -> bytes:
-    parts, at = [], 0
-    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.rank)):
+    parts: list[bytes] = []
+    at = 0
+    for edit in sorted(edits, key=lambda edit: (edit.start, not edit.text, edit.rank)):
+        if (
+            edit.start < at
+            and edit.text.startswith((b"\r\n", b"\n"))
+            and parts[-1].rstrip(b" \t").endswith(b"\n")
+        ):
+            # An earlier insertion has already broken the line here.
+            parts[-1] = parts[-1].rstrip(b" \t")
+            edit = edit._replace(text=edit.text.lstrip(b"\r\n"))
         parts += [data[at : edit.start], edit.text]
         at = max(at, edit.end)
     return b"".join([*parts, data[at:]])
@@ -103,11 +144,12 @@ def _insertion(gap: Gap, lines: Iterable[Line], rank: int, indent: bytes | None 
         end = source.code.find(b"\n", offset)
         if end >= 0 and not source.code[offset:end].strip():
             return Edit(end + 1, end + 1, order, text)
-        return Edit(offset, offset, order, newline + text)
+        rest = re.compile(rb"[ \t]*").match(source.data, offset)
+        return Edit(offset, rest.end() if rest else offset, order, newline + text + indent)
     start = source.line_start(offset)
     if not source.data[start:offset].strip():
         return Edit(start, start, order, text)
-    return Edit(offset, offset, order, newline + text + indent)
+    return Edit(len(source.data[:offset].rstrip(b" \t")), offset, order, newline + text + indent)
 
 
 def _braces(gap: Gap, start: int, end: int) -> Iterator[Edit]:

@@ -194,7 +194,7 @@ class Plan:
                 family is None and one.is_mappable and (phase != "update" or one.origins)
             ):
                 return False
-            if family and storage.kind == "choice" and storage not in family.choices:
+            if family and storage.kind == "choice" and not family.has(storage):
                 return False
         return True
 

@@ -49,11 +49,15 @@ class Regions:
                 yield node, f"it is {'allocated' if isinstance(node, Birth) else 'freed'} here"
         for kernel in self.family.rivals:
             yield kernel, "this kernel may reach it by another pointer"
-        holders = {link.holder for link in self.residents.links}
+        holders = {one for link in self.residents.links for one in link.holder.concrete}
         for access, touches in self.family.touches.items() if holders else ():
             may_redirect = "write" in access.mode and (access.target or access.is_guess)
             is_host = access not in self.model.kernel_of
-            if may_redirect and is_host and any(touch.storage in holders for touch in touches):
+            if (
+                may_redirect
+                and is_host
+                and any(touch.storage.concrete & holders for touch in touches)
+            ):
                 yield access, "a pointer that kernels follow may change here"
 
     def items(self) -> Iterator[Item]:

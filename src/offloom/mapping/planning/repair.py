@@ -120,7 +120,7 @@ class Repair:
         wanted = self._wanted(hit, origin)
         # LLVM 19 can deadlock on an update to what holds attached pointers, so that goes whole.
         holds_links = kind == "to" and any(
-            use.mode == "link" and use.storage is origin.storage
+            use.mode == "link" and bool(use.storage.concrete & origin.storage.concrete)
             for kernel in self.family.kernels
             for use in self.family.kernel_uses(kernel)
         )

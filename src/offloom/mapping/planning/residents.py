@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeAlias
 
 from offloom.frontend.c.syntax import Gap, Pragma
 from offloom.ir import make
-from offloom.mapping.families import Family, cycles_around
+from offloom.mapping.families import Family, cycles_around, is_twin
 from offloom.mapping.moves import Phase, section_at
 from offloom.mapping.planning.plan import Item, Plan, Unplaceable, Where
 from offloom.mapping.sections import ALL, Section, whole
-from offloom.mapping.storage import Pointer, Storage, ordered
+from offloom.mapping.storage import Pointer, Storage
 from offloom.mapping.trace import Kernel, MapKind, Node, Point
 from offloom.mapping.uses import Use
 
@@ -101,15 +101,16 @@ class Residents:
         """After pointers are exchanged, what each then stands for says which must come back."""
         places = self.plan.speller.lexicon(point).places
         blocks = {one for storage in needs for one in storage.concrete}
-        carried = (choice for choice in ordered(self.family.choices) if not choice.decided)
-        roles = [c for c in carried if c in places and c not in needs and c.options <= blocks]
+        carried = (c for c in places if c.kind == "choice" and not c.decided and self.family.has(c))
+        roles = [c for c in carried if c not in needs and c.options <= blocks]
         covered = {one for role in roles for one in role.options}
         if not roles or len(roles) != len(covered) or self.is_roomy:
             return {}
         rest = {s: section for s, section in needs.items() if covered.isdisjoint(s.concrete)}
-        exchanged = {section for storage, section in needs.items() if storage not in rest}
-        common = exchanged.pop() if len(exchanged) == 1 else whole(roles[0])
-        return rest | dict.fromkeys(roles, common)
+        for role in roles:
+            own = {section for storage, section in needs.items() if storage.concrete & role.options}
+            rest[role] = own.pop() if len(own) == 1 else whole(role)
+        return rest
 
     # --- Items ---
 
@@ -170,6 +171,8 @@ class Residents:
         for storage, section in pending:
             if spelt := self._directive(point, phase, (storage, section), where):
                 items += (replace(item, level=2 * self._level(storage)) for item in spelt)
+            elif phase == "exit" and (twin := self._twin(storage, point)):
+                pending.append((twin, section))
             elif storage.kind == "choice":
                 sources = self.model.sources(storage)
                 pending += ((one, whole(one)) for one in sources if one not in dict(pending))
@@ -181,8 +184,19 @@ class Residents:
             if not self._attach(items, point, phase, where, link):
                 return None
         # LLVM counts a reference to a table for each row that is attached, and never drops them.
-        tables = {link.holder for link in self.links if self._is_table(link) and phase == "exit"}
-        return [replace(i, kind="delete") if i.move.storage in tables else i for i in items]
+        holders = (link.holder for link in self.links if self._is_table(link) and phase == "exit")
+        tables = {one for holder in holders for one in holder.concrete}
+        return [
+            replace(i, kind="delete", attaches=False)
+            if i.move.section and i.move.storage.concrete & tables
+            else i
+            for i in items
+        ]
+
+    def _twin(self, storage: Storage, point: Point) -> Storage | None:
+        """Its name after a way on which it was never made has joined in."""
+        twins = (c for c in self.model.choices.get(storage, ()) if is_twin(c))
+        return next((c for c in twins if c in self.plan.speller.lexicon(point).places), None)
 
     def _is_table(self, link: Link) -> bool:
         return bool(link.target.rows) or self.model.numbers.value(link.target.offset) is None
@@ -208,7 +222,7 @@ class Residents:
             else self.sections.contains(section, link.cells)
             for holder, section in cells
             for link in self.links
-            if link.holder is holder
+            if link.holder.concrete & holder.concrete
         )
 
     def _attach(
@@ -218,8 +232,10 @@ class Residents:
         assert point.gap
         speller = self.plan.speller
         done = {item.spelling.path.text(speller.names) for item in items if item.attaches}
-        for target in self.model.as_of(link.target.storage, point):
-            ways = list(speller.attachments(point, link.holder, link.cells, target))
+        for holder in self._holders(link, items):
+            ways = list(
+                speller.attachments(point, holder, link.cells, link.target.storage.concrete)
+            )
             if not ways:
                 return False
             # One loop serves a whole table. Other cells each need an item, under any one name.
@@ -229,8 +245,17 @@ class Residents:
                 if way.path.text(speller.names) not in done:
                     if not (item := self.plan.item(point.gap, phase, _IDLE[phase], way, where)):
                         return False
-                    items.append(replace(item, attaches=True, level=2 * self._level(target) + 1))
+                    items.append(
+                        replace(item, attaches=True, level=2 * self._level(link.target.storage) + 1)
+                    )
         return True
+
+    def _holders(self, link: Link, items: list[Item]) -> list[Storage]:
+        """Under the names by which they are mapped here."""
+        mapped = (item.move.storage for item in items if item.move.section)
+        return [one for one in dict.fromkeys(mapped) if one.concrete & link.holder.concrete] or [
+            link.holder
+        ]
 
     def _level(self, storage: Storage, depth: int = 0) -> int:
         holders = {
@@ -262,8 +287,9 @@ class Residents:
         """Why not even this one kernel can be mapped."""
         targets = [link.target.storage for link in self.links if link.kernel is kernel]
         for storage, section in self.needs([kernel], kernel, is_clause=True).items():
-            name = next(iter(self.names(kernel, storage)), storage.name)
-            if storage not in targets and not self._clause(kernel, storage, section, None):
+            name = next(iter(self.names(kernel, storage)), self.family.name)
+            is_linked = any(storage.concrete & target.concrete for target in targets)
+            if not is_linked and not self._clause(kernel, storage, section, None):
                 return Unplaceable(
                     kernel,
                     f"the extent of `{name}` cannot be found",
@@ -273,7 +299,7 @@ class Residents:
             return Unplaceable(kernel, "there is no place for a directive beside this kernel")
         return Unplaceable(
             kernel,
-            f"this kernel follows stored pointers to `{targets[0].name}`, "
+            f"this kernel follows the pointers in `{self.family.name}`, "
             "whose blocks or extents have no name here",
             "Map them with `target enter data`, or load the pointer into a variable first.",
         )

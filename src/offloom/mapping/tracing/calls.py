@@ -52,6 +52,9 @@ def call(t: Tracer, expr: c.Call, goal: Pointer | None = None) -> tuple[Value, b
     if function.is_implicit and this and function.owner:
         _implicit(t, function, function.owner, this, arguments)
         return this, is_place
+    if function.is_inherited and this and function.owner:
+        objects.construct_as_base(t, this, function.owner, function, arguments)
+        return this, False
     if function.origin == "c":
         return libc.call(t, expr, function, arguments), False
     result = enter(t, function, arguments, this, goal, expr)

@@ -224,8 +224,7 @@ def _allocated(t: Tracer, expr: c.Call, function: Function, arguments: Sequence[
             (expr, "made"), "memory", "heap", make.mul(count, make.const(element.size)), True
         )
     made = t.allocate((expr, "made"), "memory", "heap", make.const(element.size), True)
-    methods = element.record.layout.methods if element.record else {}
-    if written := methods.get(f"new:{len(arguments)}"):
+    if element.record and (written := element.record.method(f"new/{len(arguments)}/")):
         # Each argument came by reference, and the constructor may take it by value.
         given = [
             t.load(value, source.type)

@@ -303,7 +303,8 @@ def operate(
     if left is None or right is None:
         return t.numbers.fresh(type) if type.kind == "integer" else None
     if operator not in _COMPARISONS:
-        result = t.numbers.arithmetic(operator, left, right, type)
+        with t.numbers.assuming(t.known if operator in "/%" else None):
+            result = t.numbers.arithmetic(operator, left, right, type)
         may_wrap = isinstance(result, Const) or type.size < 4 or not type.is_signed
         return t.numbers.converted(result, type) if may_wrap and type.kind == "integer" else result
     # Such as `i - 1u < n`, which relies on wrapping around.

@@ -13,7 +13,7 @@ from offloom.analysis import polynomial as poly
 from offloom.frontend.c.syntax import Type
 from offloom.ir import make
 from offloom.ir.nodes import Const, Expr, Op, Var
-from offloom.mapping.storage import Pointer, Storage, Value, reach
+from offloom.mapping.storage import Pointer, Storage, Value, common_extent, ordered, reach
 from offloom.mapping.trace import Bind, Cycle, Kernel, Node, Recursion, Transfer, walk
 from offloom.mapping.tracing.memory import Changes, Spread
 from offloom.mapping.tracing.series import filled_by
@@ -94,6 +94,7 @@ class _Loop:
             with t.within(cycle.body):
                 self._iterate(cycle)
             cycle.stop, t.known, t.location = self.numbers.now, known, self.location
+            self.numbers.loop_ends[index] = cycle.stop
             is_last = not t.is_reached or self.kind is Recursion
             is_new = t.is_reached and self._learn(cycle, head, body_stores)
             if not is_new and (growth == memory.growth or (is_last and self.kind is Cycle)):
@@ -194,7 +195,7 @@ class _Loop:
             if entry.storage.kind != "null"
             else min(carried.options, key=lambda s: s.born)
         ).name
-        extent = self.t.common_extent(tuple(options))
+        extent = common_extent(self.numbers, ordered(options))
         is_steady = extent is not None and self.numbers.born(extent) < self.numbers.born(index)
         choice = self.t.storage(
             ("carried", self.key, cell), name, "choice", extent if is_steady else None

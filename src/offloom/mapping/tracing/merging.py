@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from offloom.frontend.c.syntax import VOID
 from offloom.ir import make
 from offloom.ir.nodes import Expr
-from offloom.mapping.storage import NULL, Pointer, Storage, Value
+from offloom.mapping.storage import GARBAGE, NULL, Pointer, Storage, Value, common_extent, ordered
 from offloom.mapping.tracing.memory import Changes, Contents, Memory
 
 
@@ -104,5 +104,10 @@ class Merger:
             choice.decided = (self.condition, first, second)
             mine, theirs = first.storage.extent, second.storage.extent
             choice.extent = None if mine is None or theirs is None else self._integer(mine, theirs)
+            if GARBAGE not in choice.options:
+                # Where it is null, directives test the pointer.
+                choice.extent = (
+                    common_extent(self.numbers, ordered(choice.options)) or choice.extent
+                )
             choice.element = first.storage.element or second.storage.element or VOID
         return Pointer(self.choices[pair], offset, rows, window)

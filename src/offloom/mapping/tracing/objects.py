@@ -359,7 +359,25 @@ def construct_parts(
         else:
             construct(t, part, field.type)
     t.frame.this = this
-    if type.record and any("/" in key for key in type.record.layout.methods):
+    if type.record and type.record.has_virtuals:
+        t.poke(where, ADDRESS, calls.class_pointer(t, type))
+
+
+def construct_as_base(
+    t: Tracer, where: Pointer, type: Type, inherited: c.Function, arguments: list[Value]
+) -> None:
+    """With a constructor that `using Base::Base` gave it."""
+    assert type.record
+    construct_parts(t, where, type, ())
+    for part, field in _parts(t, where, type):
+        base = None if field.name else field.type.record
+        if base and (written := base.overrider(inherited.signature)):
+            calls.enter(t, written, arguments, part, key=inherited)
+            break
+    else:
+        given = (value for value in (where, *arguments) if isinstance(value, Pointer))
+        calls.unseen(t, inherited, list(given), None, inherited)
+    if type.record.has_virtuals:
         t.poke(where, ADDRESS, calls.class_pointer(t, type))
 
 
@@ -378,7 +396,7 @@ def copy(t: Tracer, goal: Pointer, source: Pointer, type: Type, how: str) -> Non
             calls.enter(t, written, [other], part, key=(how, field.offset))
         else:
             copy(t, part, other, field.type, how)
-    if how != "=" and any("/" in key for key in type.record.layout.methods):
+    if how != "=" and type.record.has_virtuals:
         t.poke(goal, ADDRESS, calls.class_pointer(t, type))
 
 

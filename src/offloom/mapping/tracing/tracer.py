@@ -15,7 +15,17 @@ from offloom.frontend.c.syntax import INTEGER, Function, Gap, Pragma, Type, Vari
 from offloom.ir import make
 from offloom.ir.nodes import Const, Expr
 from offloom.mapping.numbers import Known, Numbers, conditions
-from offloom.mapping.storage import ELSEWHERE, NULL, Kind, Pointer, Storage, Value, ordered
+from offloom.mapping.storage import (
+    ELSEWHERE,
+    NULL,
+    Kind,
+    Pointer,
+    Storage,
+    Value,
+    common_extent,
+    ordered,
+    through,
+)
 from offloom.mapping.trace import (
     Access,
     AccessMode,
@@ -217,10 +227,13 @@ class Tracer:
         if storage.kind != "choice":
             return self._from_table(place, type) or self.memory.load(place, type)
         options = [one for one in ordered(storage.options) if one.kind != "null"]
-        is_current = storage.decided or all(one.born < storage.born for one in options)
+        is_current = (
+            storage.decided or storage.leader or all(one.born < storage.born for one in options)
+        )
         if options and is_current and len(options) <= _LARGEST_TABLE:
             values = [self.peek(place._replace(storage=one), type) for one in options]
-            if found := self.one_of((storage, self.numbers.key(place.offset)), values):
+            found = through(self.numbers, storage, dict(zip(options, values, strict=True)))
+            if found := found or self.one_of((storage, self.numbers.key(place.offset)), values):
                 return found
         if type.kind == "integer":
             return self.numbers.fresh(type)
@@ -249,16 +262,12 @@ class Tracer:
         if len(sources) == 1:
             return Pointer(first.storage, offset)
         key = ("one of", key, self.memory.site)
-        choice = self.storage(key, first.storage.name, "choice", self.common_extent(sources))
+        choice = self.storage(
+            key, first.storage.name, "choice", common_extent(self.numbers, sources)
+        )
         choice.options = set().union(*(source.concrete for source in sources))
         self.emit(Bind(self.location, {choice: sources}))
         return Pointer(choice, offset)
-
-    def common_extent(self, storages: tuple[Storage, ...]) -> Expr | None:
-        extents = [storage.extent for storage in storages if storage.kind != "null"]
-        first = extents[0] if extents else None
-        is_common = first and all(e is not None and self.numbers.same(e, first) for e in extents)
-        return first if is_common else None
 
     def unknown(self, type: Type, key: Hashable, origins: set[Hashable] | None = None) -> Value:
         """Any value. A pointer is to `origins`, or else to what code elsewhere can get at."""

@@ -55,7 +55,7 @@ class Copies:
         return {self.world._replace(entries=frozenset(self.entries)): frozenset(self.pieces)}
 
     def actual(self, storage: Storage) -> Storage | None:
-        found = dict(self.world.chosen).get(storage) if storage.kind == "choice" else storage
+        found = self.world.settled(storage)
         return found if found and self.run.family.has(found) else None
 
     def doubt(

@@ -77,7 +77,11 @@ class Simulation:
                 *(m for step in steps for m in step.moves),
                 *(self.schedule.clauses.get(node, ()) if isinstance(node, Kernel) else ()),
             ]
-            named += (move.storage for move in moves)
+            named += (
+                one
+                for move in moves
+                for one in (move.storage, *(move.cell[:1] if move.cell else ()))
+            )
             named += (
                 (s for sources in node.choices.values() for s in sources)
                 if isinstance(node, Bind)
@@ -85,6 +89,8 @@ class Simulation:
             )
             named += [node.storage] if isinstance(node, Death) else []
             for choice in (storage for storage in named if storage.kind == "choice"):
+                while choice.leader:
+                    choice = choice.leader[0]
                 self._need(choice, node, choice.born)
         self._repeated = {test for test, count in tests.items() if count > 1}
 
@@ -314,12 +320,7 @@ class Simulation:
             for choice, sources in node.choices.items()
             if choice in self.family.choices
         }
-        ways = product(
-            *(
-                {old.get(s) if s.kind == "choice" else s for s in sources}
-                for sources in own.values()
-            )
-        )
+        ways = product(*({world.settled(s) for s in sources} for sources in own.values()))
         return {
             world._replace(
                 chosen=frozenset((old | dict(zip(own, way, strict=True))).items())

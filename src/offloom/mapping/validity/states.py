@@ -72,6 +72,12 @@ class World(NamedTuple):
     is_blurred: bool = False
     """What is mapped is no longer known for sure."""
 
+    def settled(self, storage: Storage) -> Storage | None:
+        if storage.leader:
+            leader = self.settled(storage.leader[0])
+            return storage.leader[1].get(leader) if leader else None
+        return dict(self.chosen).get(storage) if storage.kind == "choice" else storage
+
 
 State: TypeAlias = dict[World, frozenset[Piece]]
 
