@@ -1,7 +1,9 @@
 """`map` and its files: what it reads, what it writes, and what it leaves alone."""
 
 import json
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +116,11 @@ def test_bad_input_is_refused_briefly(tmp_path, monkeypatch, name, text, argumen
 def test_a_program_without_kernels_has_an_empty_diff(tmp_path):
     result = offloom("map", written(tmp_path, "int main(void) { return 0; }"))
     assert (result.exit_code, result.output) == (0, "")
+
+
+def test_the_manuals_example_is_what_map_writes(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/mapping.md").read_text()
+    shown = page.split("```c\n")[1].split("```")[0]
+    path = tmp_path / "example.c"
+    path.write_text(re.sub(r"#pragma omp target (data|update).*\n", "", shown))
+    assert mapped(path).text == shown

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
-import io
+import gc
 import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from offloom.support.diagnostics import CompileError
+from offloom.support.diffs import unified
 from offloom.support.files import replace_all
 
 if TYPE_CHECKING:
@@ -60,8 +60,11 @@ def _analyse(work: Callable[[list[Command]], R], files: Sequence[str], build: st
     # The analysis nests as deeply as the program's calls, blocks and expressions do together.
     limits = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(_DEEPEST_PYTHON)
+    # It makes many objects that all stay, which the collector would go through again and again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
     try:
-        return in_daemon_thread(lambda: work(commands))
+        return _in_daemon_thread(lambda: work(commands))
     except RecursionError:
         raise CompileError(
             f"the calls, blocks and expressions of {commands[0].name} nest too deeply"
@@ -69,9 +72,10 @@ def _analyse(work: Callable[[list[Command]], R], files: Sequence[str], build: st
     finally:
         sys.setrecursionlimit(limits[0])
         threading.stack_size(limits[1])
+        gc.set_threshold(*thresholds)
 
 
-def in_daemon_thread(work: Callable[[], R]) -> R:
+def _in_daemon_thread(work: Callable[[], R]) -> R:
     """So that Ctrl-C need not wait for it."""
     future: Future[R] = Future()
 
@@ -112,7 +116,8 @@ def map_command(
     elif in_place:
         replace_all({Path(source.path): text for source, text in texts.items()})
     else:
-        click.echo(b"".join(_diff(texts)), nl=False)
+        for source, text in texts.items():
+            click.echo(b"".join(unified(os.fsencode(source.name), source.data, text)), nl=False)
     _print(notes)
 
 
@@ -134,14 +139,6 @@ def _places(sources: Sequence[Source], given: Sequence[Source], folder: Path) ->
         )
 
     return [folder / place(source) for source in sources]
-
-
-def _diff(texts: Mapping[Source, bytes]) -> Iterator[bytes]:
-    for source, text in texts.items():
-        old, new = (io.BytesIO(data).readlines() for data in (source.data, text))
-        name = os.fsencode(source.name) + b"\t" * (" " in source.name)
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name):
-            yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 
 @click.command("check", cls=_WithFlags)

@@ -65,6 +65,8 @@ class Model:
         self.mentions: dict[Storage, list[Node]] = defaultdict(list)
         self.points: dict[Gap, list[Point]] = defaultdict(list)
         self.kernels: dict[Pragma, list[Kernel]] = defaultdict(list)
+        self.closed_gaps: set[Gap] = set()
+        """Those that sometimes run on the device, or on one of several threads."""
         self.kernel_of: dict[Node, Kernel] = {}
         self.binds: dict[Storage, list[Bind]] = defaultdict(list)
         self.waits: list[Node] = []
@@ -117,6 +119,8 @@ class Model:
                 self.mentions[node.storage].append(node)
             case Point(gap=gap) if gap:
                 self.points[gap].append(node)
+                if not node.is_usable:
+                    self.closed_gaps.add(gap)
             case Bind():
                 for choice in node.choices:
                     self.binds[choice].append(node)

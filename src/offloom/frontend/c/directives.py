@@ -158,7 +158,8 @@ def _clause(name: str, text: str, start: int, first: int, close: int) -> Clause:
 def _has_own_names(clause: Clause) -> bool:
     """Whether its items use names that only OpenMP knows."""
     words = [*clause.modifiers, *(item.text for item in clause.items)]
-    return any(re.match(r"(iterator|omp_all_memory|source|sink)\b", word) for word in words)
+    names = "iterator *\\(|omp_all_memory" + "|(source|sink)$" * (clause.name == "depend")
+    return any(re.match(names, word) for word in words)
 
 
 def _closing(text: str, opening: int) -> int:

@@ -106,6 +106,12 @@ class Source:
         return Span(self.name, line, column, len(text), function, text)
 
     @cached_property
+    def indents_directives(self) -> bool:
+        return bool(
+            re.search(rb"^[ \t]+#[ \t]*pragma[ \t]+omp[ \t]+target", self.code, re.MULTILINE)
+        )
+
+    @cached_property
     def macros(self) -> list[tuple[str, bool, int]]:
         """Each `#define` and `#undef`: its name, whether it is one whole operand, and where."""
         return [

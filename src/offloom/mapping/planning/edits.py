@@ -114,6 +114,10 @@ def _indent(source: Source, offset: int) -> bytes:
     return re.match(rb"[ \t]*", source.data[match.start(1) : match.end(1)])[0]  # type: ignore[index]
 
 
+def _step(indent: bytes) -> bytes:
+    return b"\t" if b"\t" in indent else b"  "
+
+
 def _wrapped(
     start: bytes, clauses: Iterable[str], indent: bytes, newline: bytes, column: int = 0
 ) -> bytes:
@@ -129,14 +133,14 @@ def _wrapped(
 def _insertion(gap: Gap, lines: Iterable[Line], rank: int, indent: bytes | None = None) -> Edit:
     source, offset = gap.source, gap.offset
     newline = _line_end(source, offset)
-    indent = _indent(source, gap.statement) if indent is None else indent
-    is_flush = not re.search(
-        rb"^[ \t]+#[ \t]*pragma[ \t]+omp[ \t]+target", source.code, re.MULTILINE
-    )
+    if indent is None:
+        indent = _indent(source, gap.statement)
+        if gap.braces and source.code[source.line_start(gap.statement) : gap.statement].strip():
+            indent += _step(indent)
     text = b""
     for line in lines:
-        own = indent + (b"\t" if b"\t" in indent else b"  ") * line.depth
-        own = b"" if is_flush and line.text.startswith("#") else own
+        own = indent + _step(indent) * line.depth
+        own = b"" if not source.indents_directives and line.text.startswith("#") else own
         text += _wrapped(own + line.text.encode(), line.clauses, own, newline) + newline
     # At one place, what closes an inner statement comes first, and what opens one comes last.
     order = (-gap.statement - len(source.data), rank) if gap.is_after else (gap.statement, rank)
@@ -156,7 +160,11 @@ def _braces(gap: Gap, start: int, end: int) -> Iterator[Edit]:
     source = gap.source
     above = len(source.code[:start].rstrip())
     indent = _indent(source, above - 1)
-    yield _insertion(gap._replace(offset=start, is_after=False), [Line(0, "{")], 0, indent)
+    if source.line_start(start) <= above:
+        text = b" {" + _line_end(source, start) + _indent(source, start) + _step(indent)
+        yield Edit(len(source.data[:start].rstrip(b" \t")), start, (gap.statement, 0), text)
+    else:
+        yield _insertion(gap._replace(offset=start, is_after=False), [Line(0, "{")], 0, indent)
     yield _insertion(gap._replace(offset=end, is_after=True), [Line(0, "}")], 2, indent)
 
 

@@ -144,7 +144,7 @@ class Plan:
         """Whether a directive there would only ever run on the host's main thread, and be seen."""
         if point.gap is None or point.frame.function in self.model.tracer.summarised:
             return False
-        return all(other.is_usable for other in self.model.points[point.gap])
+        return point.gap not in self.model.closed_gaps
 
     def where(self, point: Point, device: Device) -> Where | None:
         lexicon, numbers = self.speller.lexicon(point), self.model.numbers
