@@ -243,3 +243,21 @@ def test_threads_may_fill_their_own_columns_of_one_array(accelerator):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, [(0, 70), (70, 100)]))
     assert (table == 30).all()
+
+
+def test_an_array_that_a_loop_fills_goes_over_if_the_loop_also_reads_ahead(traffic):
+    def mirrored(a, b):
+        for i in range(ROWS):
+            a[i, :] = 1
+            b[i, :] = a[ROWS - 1 - i, :]
+
+    def in_the_other_arm(a, b):
+        for i in range(ROWS):
+            a[i, :] = 1
+            if i % 2:
+                b[i, :] = 2
+            else:
+                b[i, :] = a[ROWS - 1 - i, :]
+
+    for function in (mirrored, in_the_other_arm):
+        assert traffic(function, grid(), grid())[0][1] >= WHOLE // 2

@@ -189,3 +189,30 @@ def test_a_global_that_a_device_function_uses_must_be_declared(tmp_path):
     result = offloom("map", written(tmp_path, text))
     assert result.exit_code == 2
     assert "declare target(table)" in result.stderr
+
+
+def test_the_last_value_of_a_lastprivate_variable_reaches_the_host(moves):
+    moves("""
+        int main(void) {
+          double last = -1, a[4] = {1, 2, 3, 4}, sum = 0;
+          for (int t = 0; t < 2; t++) {
+            KERNEL lastprivate(last) map(tofrom: last, a)
+            for (int i = 0; i < 4; i++) { last = a[i]; a[i] += 1; }
+            sum += last;
+          }
+          show(&sum, 1);
+        }""")
+
+
+def test_the_counter_of_a_simd_loop_reaches_the_host(moves):
+    moves("""
+        int main(void) {
+          int i = 0;
+          double a[4] = {0}, sum = 0;
+          for (int t = 0; t < 2; t++) {
+            #pragma omp target simd map(tofrom: i, a)
+            for (i = 0; i < 4; i++) a[i] += 1;
+            sum += i;
+          }
+          show(&sum, 1);
+        }""")

@@ -101,6 +101,9 @@ def test_a_file_that_does_not_compile_gets_the_compilers_message(tmp_path, comma
         ("a.c", "", ["a.c", "-i", "-o", "out"], "exclude each other"),
         ("a.c", "", ["a.c", "-p", "."], "compile_commands.json does not exist"),
         ("compile_commands.json", "[{}]", ["-p", "."], "not a compilation database"),
+        ("a.c", "void f(int a) {\n#pragma omp target map(a\n;}", ["a.c"], "a.c:2:1: the paren"),
+        ("a.c", "void f(int a) {\n#pragma omp target mapp(a)\n;}", ["a.c"], "mapp is not a"),
+        ("a.c", "void f(int a) {\r#pragma omp target\r;}", ["a.c"], "a.c"),
         ("a.c", '#include "absent.h"', ["a.c"], "after `--`"),
     ],
 )

@@ -479,3 +479,77 @@ def test_sections_keep_the_programs_own_names(moves):
           show(a, 100);
         }""")
     assert "height * WIDTH])" in moves.result.text
+
+
+@pytest.mark.parametrize("side", ["", "#pragma omp target"])
+def test_a_loop_that_fills_an_array_and_reads_ahead_in_it_sees_the_old_values(moves, side):
+    moves(f"""
+        int main(void) {{
+          double a[4] = {{5, 6, 7, 8}}, b[4];
+          {"" if side else "KERNEL"}
+          for (int i = 0; i < 4; i++) a[i] += 5;
+          {side}
+          for (int i = 0; i < 4; i++) {{ a[i] = 1; b[i] = a[3 - i]; }}
+          show(b, 4);
+        }}""")
+
+
+def test_a_length_is_not_divided_out_where_the_divisor_may_be_zero(moves):
+    text = """
+        int main(int argc, char **argv) {
+          int n = argc - 1;
+          double a[32] = {0};
+          for (int t = 0; t < 2; t++) {
+            if (n > 0) {
+              KERNEL
+              for (int i = 0; i < 32 / n; i++) a[i] += 1;
+            }
+          }
+          show(a, 32);
+        }"""
+    moves(text, [], ["x", "y"])
+
+
+def test_an_optional_argument_is_mapped_only_where_it_is_given(moves):
+    moves("""
+        static void weigh(double *out, const double *weights, int n) {
+          KERNEL
+          for (int i = 0; i < n; i++) out[i] += weights ? weights[i] : 1;
+        }
+        int main(void) {
+          double *out = calloc(4, sizeof *out), *weights = calloc(4, sizeof *weights);
+          weigh(out, weights, 4);
+          weigh(out, NULL, 4);
+          show(out, 4);
+        }""")
+
+
+@pytest.mark.parametrize(
+    ("function", "call"),
+    [
+        (
+            """void step(double *out, const double *in, int n) {
+                 KERNEL
+                 for (int i = 0; i < n; i++) out[i] = in[i] + 1;
+               }""",
+            "step(shared, shared, 4)",
+        ),
+        (
+            """void step(double *out, const double *in, int n) {
+                 for (int t = 0; t < 2; t++) {
+                   KERNEL
+                   for (int i = 0; i < 4; i++) shared[i] += 1;
+                   out[0] += 10;
+                 }
+               }""",
+            "step(shared, NULL, 4)",
+        ),
+    ],
+    ids=["in place", "on its own global"],
+)
+def test_a_library_mapped_alone_serves_callers_that_alias(toolchain, tmp_path, function, call):
+    library = written(tmp_path, "double shared[4] = {1, 2, 3, 4};\n" + function, "library.c")
+    declarations = "extern double shared[4]; void step(double *, const double *, int);\n"
+    caller = written(tmp_path, f"{declarations}int main(void) {{ {call}; show(shared, 4); }}")
+    run = toolchain.offloaded(*mapped(library).paths, caller).run()
+    assert run.difference_from(toolchain.serial(library, caller).run()) is None

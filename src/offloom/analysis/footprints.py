@@ -70,13 +70,15 @@ class Footprints:
     def of(self, body: Body) -> list[Box]:
         inner, assigned = defined_in(body), assigned_in(body)
         self._changing = assigned
-        boxes: list[Box] = []
+        found: list[Box] = []
         for box in self._body(body):
             if box.array in inner or box.array in assigned:
                 outer = sorted(with_sources([box.array], body) - inner, key=lambda a: a.serial)
-                self._add_all(boxes, (whole(array, box.unsure().mode) for array in outer))
+                found += (whole(array, box.unsure().mode) for array in outer)
             else:
-                self._add_all(boxes, [box])
+                found.append(box)
+        boxes: list[Box] = []
+        self._add_all(boxes, found)
         return boxes
 
     def uses(self, boxes: Iterable[Box], side: Side, beside: Stmt) -> list[Use]:
@@ -214,7 +216,8 @@ class Footprints:
     # --- Sets of boxes ---
 
     def _add_all(self, boxes: list[Box], more: Iterable[Box]) -> None:
-        for box in more:
+        """`more` are those of one later statement, within which reads may come before writes."""
+        for box in sorted(more, key=lambda box: box.mode != "read"):
             # Never the other way round: what is known by now need not hold for an earlier box.
             if self._is_overwritten(box, boxes) or any(
                 other[:2] == box[:2] and self._holds(other, box) for other in boxes

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 from typing import Generic, TypeVar
 
 from offloom.frontend.c.syntax import Gap, Pragma
@@ -94,6 +95,7 @@ class Model:
                 self._by_origin[origin].append(storage)
         for storage in self._offloaded:
             if storage.is_argument:
+                storage.is_nullable |= self._is_optional(storage)
                 self._groups.unite(
                     [
                         storage,
@@ -149,6 +151,17 @@ class Model:
                     access.mode = "read"
                 else:
                     self._offload(access.pointer.storage, access.target.storage)
+
+    def _is_optional(self, argument: Storage) -> bool:
+        """Whether a flag can keep every kernel from using it, so that callers may pass null."""
+        uses = [n for n in self.mentions[argument] if isinstance(n, Access) and n in self.kernel_of]
+        return bool(uses) and all(
+            self._is_switched(access, self.kernel_of[access]) for access in uses
+        )
+
+    def _is_switched(self, access: Access, kernel: Kernel) -> bool:
+        branches = (n for n in access.ancestors() if isinstance(n, Branch) and kernel.holds(n))
+        return any(self.numbers.born(branch.condition) < kernel.launch.time for branch in branches)
 
     def _offload(self, *storages: Storage) -> None:
         self._offloaded.update(dict.fromkeys(storages))
@@ -300,6 +313,12 @@ class Family:
             name for kernel in self.kernels for base, name in kernel.bases if self.has(base.storage)
         )
         return next(bases, self.members[-1].name)
+
+    @cached_property
+    def may_coincide(self) -> bool:
+        """Whether unknown callers may pass one array for two of its members."""
+        arguments = [storage for storage in self.members if storage.is_argument]
+        return any(may_overlap(*pair) for pair in combinations(arguments, 2))
 
     def has(self, storage: Storage) -> bool:
         if storage.leader and storage not in self.choices:

@@ -35,6 +35,7 @@ _OTHER_CLAUSES = frozenset(
     priority grainsize num_tasks nogroup copyprivate task_reduction hint threads affinity detach
     filter sizes partial full inclusive exclusive taskgroup destroy weak fail doacross""".split()
 )
+_CLAUSES = _LISTS | _VALUES | _OTHER_CLAUSES | {""}
 _WORD = re.compile(r"[\s,]*(\w+)\s*")
 
 
@@ -89,11 +90,23 @@ class Directive:
         """Whether some of its structure only appears once macros are expanded."""
         if not self.words or self.is_declarative:
             return not self.words
-        known = _LISTS | _VALUES | _OTHER_CLAUSES | {""}
+        if self.text.count("(") != self.text.count(")"):
+            return False
         items = (item for c in self.named("map", "to", "from") for item in c.items)
-        return any(clause.name not in known for clause in self.clauses) or any(
+        return any(clause.name not in _CLAUSES for clause in self.clauses) or any(
             re.fullmatch(r"\w+\s*\(.*\)", item.text, re.DOTALL) for item in items
         )
+
+    def _problem(self) -> str | None:
+        if self.text.count("(") != self.text.count(")"):
+            return "the parentheses of this directive do not match"
+        if self.words[:1] == ("metadirective",) and "target" in self.text:
+            return "offloom cannot follow a metadirective that offloads"
+        strange = (
+            c.name for c in self.clauses if c.name not in _CLAUSES and not c.name.startswith("ompx")
+        )
+        name = next(strange, None) if self.words[:1] == ("target",) else None
+        return name and f"{name} is not a clause of OpenMP's target directives"
 
     def named(self, *names: str) -> list[Clause]:
         return [clause for clause in self.clauses if clause.name in names]
@@ -108,6 +121,8 @@ class Directive:
 
     def marker(self, number: int) -> str:
         """C, on one line, that stands where the directive stood."""
+        if problem := self._problem():
+            return f'_Static_assert(0, "{problem}");'
         if self.is_declarative:
             is_needed = {"target", "requires"} & set(self.words) or "mapper" in self.text
             return f'_Static_assert(1, "{MARKER} {number}");' if is_needed else ""

@@ -68,6 +68,10 @@ class Parser:
                 near = os.path.relpath(path)
                 name = name or (path if near.startswith("../..") else near)
                 source = self.sources[path] = Source(path, name, self._texts.get(path))
+                if re.search(rb"\r[ \t]*#", source.data):
+                    raise CompileError(
+                        f"{name} ends its lines with CR alone; save it with LF or CRLF"
+                    )
                 marked = source.with_markers(self.directives)
                 if marked != source.data or path in self._texts:
                     self._marked[path] = marked
@@ -123,9 +127,9 @@ class Parser:
             name = where.file.name if where.file else "<command line>"
             if source := self.sources.get(os.path.realpath(name)):
                 span = source.span(source.original(where.offset), "")
-                lines.append(
-                    f"{span}:{span.column + 1}: {error.spelling}\n    {span.text.strip()[:110]}"
-                )
+                message = error.spelling.removeprefix("static assertion failed: ")
+                shown = "".join(c if c.isprintable() else " " for c in span.text.strip()[:110])
+                lines.append(f"{span}:{span.column + 1}: {message}\n    {shown}")
             else:
                 lines.append(f"{name}:{where.line}:{where.column}: {error.spelling}")
         if len(errors) > _MOST_ERRORS:

@@ -184,6 +184,8 @@ class Lexicon:
     def _operation(self, expr: Expr) -> Formula | None:
         if not isinstance(expr, Op) or not is_spellable(expr):
             return None
+        if not self.scope.can_evaluate(expr, expr.args):
+            return None
         parts = [
             self.formula(self.numbers.polynomial(arg))
             if arg.type is not BOOL

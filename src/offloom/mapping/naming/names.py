@@ -6,7 +6,7 @@ at each of those points.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -17,6 +17,7 @@ from offloom.ir.nodes import Const, Expr, Op, Var
 from offloom.ir.traverse import nodes, rewrite
 from offloom.ir.types import BOOL, INDEX
 from offloom.mapping.families import Model
+from offloom.mapping.numbers import conditions
 from offloom.mapping.storage import Pointer, Storage, Value, is_set, ordered, through
 from offloom.mapping.trace import Point
 from offloom.mapping.tracing.containers import SIZE_AT, element_of, library_name
@@ -294,7 +295,21 @@ class Scope:
                 make.op(node.name, *node.args) if isinstance(node, Op) else values.get(node, node)
             )
 
-        return rewrite(formula.expr, fold)
+        result = rewrite(formula.expr, fold)
+        return result if self.can_evaluate(result, values.values()) else None
+
+    def can_evaluate(self, value: Expr, stored: Collection[Expr] = ()) -> bool:
+        """Without dividing by zero. The `stored` values have been worked out already."""
+        if not isinstance(value, Op) or value in stored:
+            return True
+        numbers = self.model.numbers
+        if value.name in ("floordiv", "mod") and not numbers.value(value.args[1]):
+            test = numbers.truth(value.args[1])
+            if test not in conditions(self.point.known) and not numbers.proves(
+                test, self.point.known
+            ):
+                return False
+        return all(self.can_evaluate(part, stored) for part in value.args)
 
 
 def symbol_for(path: Path) -> Formula:

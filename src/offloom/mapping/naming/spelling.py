@@ -17,7 +17,7 @@ from offloom.mapping.naming.names import Formula, Scope
 from offloom.mapping.naming.writer import Spelling, Writer
 from offloom.mapping.numbers import Known
 from offloom.mapping.sections import Section, bound
-from offloom.mapping.storage import Pointer, Storage, extent_at
+from offloom.mapping.storage import NOTHING, Pointer, Storage, common_extent, extent_at, is_set
 from offloom.mapping.trace import Access, Kernel, Point
 
 _COUNTER_NAMES = ("row", "row2", "row3")
@@ -163,6 +163,10 @@ class Speller:
         if found.cell:
             holder = section_at(found.cell, make.add(found.cell.offset, make.const(8)), sections)
             cell = (found.cell.storage, sections.normal(swept(holder), found.cell.storage))
+        if storage.kind == "null" and self.numbers.value(size) != 0:
+            return Move(
+                "alloc", storage, None, None, fits=spelling.is_guarded and storage is NOTHING
+            )
         if self.numbers.value(size) == 0 or not storage.is_mappable:
             return Move("alloc", storage, None, None, cell)
         exact, extent = section_at(first, end, sections), extent_at(self.numbers, first)
@@ -178,8 +182,18 @@ class Speller:
         self, point: Point, first: Pointer, end: Expr, extent: Expr | None, spelling: Spelling
     ) -> bool | None:
         storage, sections = first.storage, self.sections
-        if storage.kind == "null":
-            return spelling.is_guarded
+        if NOTHING in storage.options and not spelling.is_guarded:
+            with self.numbers.assuming(point.known):
+                is_safe = self.numbers.facts.proves(is_set(self.numbers, storage))
+            if not (
+                is_safe
+                or (
+                    extent
+                    and self.numbers.agree(extent, end)
+                    and extent != common_extent(self.numbers, storage.options)
+                )
+            ):
+                return False
         if extent is None:
             return None
         if self.numbers.agree(extent, end):

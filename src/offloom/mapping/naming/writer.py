@@ -219,7 +219,7 @@ class Writer:
             return self._elements(path, found, (None, wanted[1]))
         lower = None if first is None else self.lexicon.formula(first)
         if first is None or lower is None:
-            return None
+            return None if wanted[0] is None else self._elements(path, found, (None, wanted[1]))
         is_single = (
             stop is not None and self.numbers.without_names(poly.minus(stop, first, -1)) == {}
         )
@@ -231,7 +231,7 @@ class Writer:
             if parts and parts != [Spelling(path.then(lower, element))]:
                 return parts
         length = self._length(first, stop, base, size, wanted[1] is None)
-        if wanted[1] is not None and stop is None:
+        if wanted[1] is not None and (stop is None or length is None):
             return self._elements(path, found, (wanted[0], None))
         if (
             length

@@ -56,6 +56,9 @@ class Item:
     """If not, a pointer that is stored in memory is copied to a local one first."""
     level: int = 0
     """What holds pointers is mapped before what they point at."""
+    may_coincide: bool = False
+    """Callers may pass its array under another name too. Only the first mapping of an array sends
+    it and only the last brings it back, and compilers choose the order within one directive."""
     is_structured: bool = False
     """It is entered before a statement and left after it, and nowhere else."""
 
@@ -65,8 +68,13 @@ class Item:
         return self.meanings[0][1]
 
     def order(self) -> tuple[int, int, int]:
-        level = -self.level if self.key.phase == "exit" else self.level
-        return PHASES.index(self.key.phase), level, self.kind == "to" and self.key.phase == "update"
+        phase = self.key.phase
+        is_late = (
+            self.kind == "to"
+            if phase == "update"
+            else self.may_coincide and self.kind in ("alloc", "from")
+        )
+        return PHASES.index(phase), -self.level if phase == "exit" else self.level, is_late
 
 
 @dataclass
@@ -212,6 +220,10 @@ class Plan:
             if is_clause and any(one.loops or one.path.has_call for one in spelt):
                 continue
             items = [self.item(site, phase, kind, one, where) for one in spelt]
+            if not all(items) and all(one.length for one in spelt):
+                # In some call of the function, the pointer may be null.
+                guarded = (one._replace(is_guarded=True) for one in spelt)
+                items = [self.item(site, phase, kind, one, where) for one in guarded]
             if all(items):
                 yield [item for item in items if item]
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -144,6 +145,9 @@ class Planner:
                 plan.add(list(regions.items()))
                 self._keep_shared_scalars(family)
                 cost = repair.run().cost
+                if family.may_coincide and not self._keep_in_order(family, style):
+                    plan.roll_back(mark)
+                    return self._attempt(family, style._replace(uses_clauses=False))
                 return _Attempt(cost, plan.changes(mark), list(regions.reasons), repair.is_padded)
             except Unplaceable as failure:
                 if failure.advice or not getattr(self._failures.get(family), "advice", ""):
@@ -162,6 +166,19 @@ class Planner:
             finally:
                 plan.roll_back(mark)
         return None
+
+    def _keep_in_order(self, family: Family, style: Style) -> bool:
+        """Separates what is sent from what is not. False if that needs directives for clauses."""
+        items = [item for item in self.plan.of(family) if item.key.phase != "update"]
+        entered = {"to" in item.kind for item in items if item.key.phase == "enter"}
+        if len(entered) < 2:
+            return True
+        for item in items:
+            if not isinstance(item.key.site, Pragma):
+                self.plan.put(item.key, replace(item, may_coincide=True, is_structured=False))
+            elif style.uses_clauses:
+                return False
+        return True
 
     def _keep_shared_scalars(self, family: Family) -> None:
         """One that a kernel maps and writes stays mapped: its threads may rely on sharing it."""

@@ -390,7 +390,7 @@ def is_scratch(kernel: Kernel, scalar: Storage) -> bool:
         o.first
         for n in c.walk(kernel.pragma)
         if isinstance(n, c.Pragma)
-        for o in n.named("reduction")
+        for o in n.named("reduction", "lastprivate")
     )
     if any(isinstance(name, c.Name) and name.variable is scalar.variable for name in reduced):
         return False

@@ -90,8 +90,6 @@ def _private_copies(t: Tracer, pragma: Pragma) -> Iterator[None]:
     private = [*_variables(pragma, "private"), *copied, *_counters(pragma)]
     with _rebound(t, pragma, [(v, v in copied) for v in dict.fromkeys(private) if v not in shared]):
         yield
-    for variable in _counters(pragma) if t.is_reached and "simd" in pragma.directive.words else ():
-        t.poke(objects.variable(t, variable), variable.type, None)
 
 
 @contextmanager
@@ -122,7 +120,7 @@ def _variables(pragma: Pragma, *clauses: str) -> list[Variable]:
 
 @cache
 def _counters(pragma: Pragma) -> list[Variable]:
-    """Those of its loops that are declared outside them."""
+    """Those of its loops that are declared outside them. A `simd` loop hands its counter back."""
     depths = (item.text for clause in pragma.directive.named("collapse") for item in clause.items)
     depth = next((int(text) for text in depths if text.isdigit()), 1)
     starts = (
@@ -131,9 +129,9 @@ def _counters(pragma: Pragma) -> list[Variable]:
         if isinstance(node, c.Compound) and node.body and isinstance(node.body[-1], c.For)
         if node.body[-1].location == node.location
     )
-    found = []
+    found, words = [], set(pragma.directive.words)
     for _, start in zip(
-        range(depth if set(pragma.directive.words) & _LOOPS else 0), starts, strict=False
+        range(depth if words & _LOOPS and "simd" not in words else 0), starts, strict=False
     ):
         match start:
             case c.Evaluate(expression=c.Assign(target=c.Name(variable=variable))):
@@ -314,9 +312,10 @@ def _capture(t: Tracer, kernel: Kernel) -> list[tuple[Variable, bool]]:
     pragma = kernel.pragma
     variables, members = _free_in(pragma)
     listed = {item.first.storage for item in kernel.items}
-    shared = {_root(operand.first) for operand in pragma.named("reduction", "lastprivate")}
-    private = {*_variables(pragma, "private"), *_counters(pragma)} - shared
-    copied = set(_variables(pragma, "firstprivate", *_DEVICE_POINTERS)) - shared
+    shared = {_root(operand.first) for operand in pragma.named("reduction")}
+    outputs = {*shared, *_variables(pragma, "lastprivate")}
+    private = {*_variables(pragma, "private"), *_counters(pragma)} - outputs
+    copied = set(_variables(pragma, "firstprivate", *_DEVICE_POINTERS)) - outputs
     defaults = list(pragma.directive.named("defaultmap"))
     maps_scalars = any("tofrom" in (*d.modifiers, *(i.text for i in d.items)) for d in defaults)
     by_value = [(variable, True) for variable in _variables(pragma, *_DEVICE_POINTERS)]

@@ -305,6 +305,8 @@ def operate(
     if operator not in _COMPARISONS:
         with t.numbers.assuming(t.known if operator in "/%" else None):
             result = t.numbers.arithmetic(operator, left, right, type)
+        if operator in "/%" and t.numbers.value(right) is None:
+            t.learn(t.numbers.truth(right))
         may_wrap = isinstance(result, Const) or type.size < 4 or not type.is_signed
         return t.numbers.converted(result, type) if may_wrap and type.kind == "integer" else result
     # Such as `i - 1u < n`, which relies on wrapping around.

@@ -53,7 +53,7 @@ def static(t: Tracer, declared: Variable) -> Pointer:
     kind: Literal["variable", "outside"] = "variable" if declared.is_defined else "outside"
     extent = _extent(t, declared) if type.size else None
     storage = Storage(declared.name, kind, t.location, extent, variable=declared)
-    storage.is_captured = is_folded
+    storage.is_captured, storage.element = is_folded, type.element if type.kind == "array" else None
     t.memory.at_start[storage] = Contents({}, {}, is_zeroed=declared.is_defined)
     t.statics[declared] = Pointer(storage)
     return t.statics[declared]

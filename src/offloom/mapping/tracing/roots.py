@@ -22,8 +22,11 @@ from offloom.mapping.trace import (
     walk,
 )
 from offloom.mapping.tracing import calls, libc, objects
-from offloom.mapping.tracing.summaries import descendants, offloads
+from offloom.mapping.tracing.summaries import descendants, launch_sites, offloads
 from offloom.mapping.tracing.tracer import Tracer
+from offloom.support.diagnostics import CompileError
+
+_MOST_LAUNCH_SITES = 10_000
 
 
 class Traced(NamedTuple):
@@ -64,6 +67,12 @@ def trace_program(program: Program) -> Traced:
 
 def _alternative(t: Tracer, function: Function) -> None:
     """Each root is a program of its own."""
+
+    if launch_sites(function) > _MOST_LAUNCH_SITES and function.definition:
+        raise CompileError(
+            f"with its calls expanded, `{function.name}` offloads in over {_MOST_LAUNCH_SITES:,} places",
+            function.definition.body.location.span,
+        )
 
     def run() -> None:
         (_main if function.name == "main" else _library)(t, function)
@@ -120,6 +129,9 @@ def _argument(t: Tracer, name: str, type: Type, size: int = 0) -> Value:
         size = (type.element or type).size
     storage.extent = make.const(size) if size else None
     storage.origins = {name} if type.is_restrict or type.record else {ELSEWHERE}
+    if ELSEWHERE in storage.origins:
+        exported = (v for v in t.statics if v.is_exported and v.type.is_aggregate)
+        storage.origins.update(t.statics[variable].storage for variable in exported)
     t.memory.escaped.add(storage)
     return Pointer(storage)
 

@@ -16,7 +16,7 @@ class Text(NamedTuple):
     statics: frozenset[Variable]
     assigned: frozenset[Variable]
     """With those whose address it takes."""
-    offloads: bool
+    target_directives: int
     writes_memory: bool
     """Other than its own variables."""
     calls_unseen: bool
@@ -40,7 +40,7 @@ def text_of(function: Function) -> Text:
         frozenset(callees),
         frozenset(n.variable for n in nodes if isinstance(n, c.Name) and n.variable.is_static),
         frozenset(node.variable for node in (*targets, *taken) if isinstance(node, c.Name)),
-        any(isinstance(node, c.Pragma) and "target" in node.directive.words for node in nodes),
+        sum(isinstance(node, c.Pragma) and "target" in node.directive.words for node in nodes),
         not all(map(_is_own, targets)) or any(_may_write(f) for f in callees if not f.definition),
         any(not isinstance(call.callee, Function) or call.is_virtual for call in calls)
         or any(f.origin == "user" and not (f.definition or f.is_implicit) for f in callees),
@@ -84,7 +84,16 @@ def texts_under(function: Function) -> list[Text]:
 
 @cache
 def offloads(function: Function) -> bool:
-    return any(text.offloads for text in texts_under(function))
+    return any(text.target_directives for text in texts_under(function))
+
+
+@cache
+def launch_sites(function: Function) -> int:
+    """Its `target` directives, with those of each call. Recursion counts once."""
+    text = text_of(function)
+    callees = (call.callee for call in text.calls if isinstance(call.callee, Function))
+    below = (callee for callee in callees if function not in descendants(callee))
+    return text.target_directives + sum(map(launch_sites, below))
 
 
 def passes_on(function: Function, position: int) -> str:
