@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.mapping.commands import mapped, written
+
 ROW = 800
 """The bytes of 100 doubles."""
 POINTER = 8
