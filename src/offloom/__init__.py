@@ -1,12 +1,8 @@
 """Plain Python and NumPy, compiled for every processor you own."""
 
-from offloom import random
-from offloom.api.arrays import asarray, empty, zeros
-from offloom.api.devices import devices, use
-from offloom.api.jit import jit
-from offloom.api.prange import prange
-from offloom.profile.recording import profile
-from offloom.runtime.arrays import Array
+import importlib
+from typing import TYPE_CHECKING
+
 from offloom.support.diagnostics import CompileError, DeviceError
 
 __version__ = "0.1.0"
@@ -26,3 +22,35 @@ __all__ = [
     "use",
     "zeros",
 ]
+
+_HOMES = {
+    "Array": "runtime.arrays",
+    **dict.fromkeys(("asarray", "empty", "zeros"), "api.arrays"),
+    **dict.fromkeys(("devices", "use"), "api.devices"),
+    "jit": "api.jit",
+    "prange": "api.prange",
+    "profile": "profiling.recording",
+}
+
+if TYPE_CHECKING:
+    from offloom import random
+    from offloom.api.arrays import asarray, empty, zeros
+    from offloom.api.devices import devices, use
+    from offloom.api.jit import jit
+    from offloom.api.prange import prange
+    from offloom.profiling.recording import profile
+    from offloom.runtime.arrays import Array
+else:
+
+    def __getattr__(name: str) -> object:
+        """The first use imports them all. So commands that need no NumPy start without it."""
+        if name not in __all__:
+            raise AttributeError(f"module 'offloom' has no attribute {name!r}")
+        importlib.import_module("offloom.random")
+        if name != "random":
+            for own, home in _HOMES.items():
+                globals()[own] = getattr(importlib.import_module(f"offloom.{home}"), own)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

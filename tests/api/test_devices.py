@@ -159,9 +159,6 @@ def test_profiles_nest_and_stop_counting(accelerator):
     array.numpy()
     none, sent = {"count": 0, "bytes": 0}, {"count": 1, "bytes": 8000}
     totals = {"from_device": {"count": 1, "bytes": 80}, "launches": 0}
-    assert inner.to_dict() == {
-        "schema": 1,
-        "totals": totals | {"to_device": none, "allocations": none},
-    }
+    assert inner.to_dict()["totals"] == totals | {"to_device": none, "allocations": none}
     assert outer.to_dict()["totals"] == totals | {"to_device": sent, "allocations": sent}
     assert str(outer).splitlines()[0].split() == ["to", "device", "1", "8,000", "bytes"]

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import click
 
 from offloom import __version__
-from offloom.cli.cache import cache
-from offloom.cli.devices import devices
-from offloom.cli.mapping import check_command, map_command
 from offloom.support.diagnostics import CompileError, DeviceError
+
+_COMMANDS = {
+    "cache": ("cache", "cache"),
+    "check": ("mapping", "check_command"),
+    "devices": ("devices", "devices"),
+    "map": ("mapping", "map_command"),
+    "profile": ("profile", "profile_command"),
+}
+"""The module and name of each. Only the one that is run gets imported."""
 
 
 class _Refusal(click.ClickException):
@@ -18,6 +25,16 @@ class _Refusal(click.ClickException):
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f"offloom.cli.{module}"), name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -29,9 +46,8 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[cache, check_command, devices, map_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="offloom %(version)s")
 def main() -> None:
-    """Compiles plain Python and NumPy for CPUs and GPUs, and maps the data of OpenMP programs."""
+    """Compiles plain Python and NumPy for CPUs and GPUs, and maps and profiles OpenMP programs."""

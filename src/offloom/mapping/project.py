@@ -16,7 +16,7 @@ from offloom.mapping.planning.planner import Note, Planner, is_cheaper
 from offloom.mapping.planning.wording import Wording
 from offloom.mapping.tracing.roots import trace_program
 from offloom.mapping.validity.simulation import simulate
-from offloom.profile.report import Report
+from offloom.profiling.report import Report
 from offloom.support.diagnostics import CompileError
 
 _MOST_ROUNDS = 4

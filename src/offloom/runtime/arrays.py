@@ -227,7 +227,7 @@ class Array(ArrayWrapper, NDArrayOperatorsMixin):
 
     def _finished(self) -> Phantom:
         if device := discovery.find(self.device):
-            device.wait()
+            device.wait(self._phantom)
         return self._phantom
 
 

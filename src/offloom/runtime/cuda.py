@@ -143,7 +143,7 @@ class CudaDevice(Device):
         with self._lock, self._current():
             self._blas = self._blas or cublas.Blas()
             self._blas.multiply(a, b, out)
-        device_library.load().count_launch()
+        device_library.load().count_launch(self.handle)
 
     def number_of_owner(self, address: int) -> int:
         """Of the device whose memory this is. It may be any of the driver's."""

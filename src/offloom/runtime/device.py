@@ -134,8 +134,8 @@ class Device(ABC):
             with contextlib.suppress(DeviceError):
                 self.wait()
 
-    def wait(self) -> None:
-        device_library.load().wait(self.handle)
+    def wait(self, lent: Phantom | None = None) -> None:
+        device_library.load().wait(self.handle, lent)
 
     def module(self, source: str) -> Module:
         return self._modules.setdefault(source, Module(self, source))

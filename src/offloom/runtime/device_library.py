@@ -5,26 +5,19 @@ Only a program that uses a device or an `ol.Array` needs it, and it then has one
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import threading
 from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
-from typing import Any, NamedTuple
+from typing import Any
 
-from offloom.runtime import cache, support_library
-from offloom.runtime.support_library import SOURCE_FOLDER, address_of
-from offloom.runtime.toolchain import Build, Toolchain, broken_compiler, find_toolchain
+from offloom.runtime import libraries, probe, support_library, tracing
+from offloom.runtime.support_library import address_of
+from offloom.runtime.toolchain import Toolchain, find_toolchain
 from offloom.support import settings
 
-_FOLDER = os.path.join(SOURCE_FOLDER, "device")
+_FOLDER = os.path.join(libraries.SOURCE_FOLDER, "device")
 _FLAGS = ["-O2", "-fno-strict-aliasing", "-fno-plt", "-pthread"]
-_TALLIES = ("from_device", "to_device", "allocations", "launches", "read_backs")
-
-
-class Tally(NamedTuple):
-    times: int
-    bytes: int
 
 
 class DeviceLibrary:
@@ -42,10 +35,11 @@ class DeviceLibrary:
         self.open = bound("open", c_char_p, c_void_p, c_void_p, c_void_p)
         self.new_array = bound("new_array", py_object, c_void_p, py_object, c_int64, c_int)
         self.copy = bound("copy", py_object, c_void_p, py_object, py_object)
-        self.wait = bound("wait", py_object, c_void_p)
-        self.count_launch = bound("count_launch", None)
+        self.wait = bound("wait", py_object, c_void_p, py_object)
+        self.count_launch = bound("count_launch", None, c_void_p)
         self.hooks = address_of(library, "offloom_hooks")
-        self.totals = (c_int64 * 2 * len(_TALLIES)).in_dll(library, "offloom_totals")
+        self.read_backs = c_int64.in_dll(library, "offloom_read_backs")
+        self.trace = bound("trace", None, c_void_p, py_object)
 
     def backend(self, dialect: str) -> int:
         return address_of(self._library, f"offloom_{dialect}")
@@ -58,29 +52,24 @@ _lock = threading.RLock()
 def load() -> DeviceLibrary:
     global _loaded
     with _lock:
-        _loaded = _loaded or _find_or_build(find_toolchain())
+        if _loaded is None:
+            _loaded = _find_or_build(find_toolchain())
+            tracing.connect(_loaded.trace)
         return _loaded
 
 
-def totals() -> dict[str, Tally]:
-    """What all devices have done since the process began."""
-    counted = _loaded.totals if _loaded else [(0, 0)] * len(_TALLIES)
-    return {name: Tally(*pair) for name, pair in zip(_TALLIES, counted, strict=True)}
+def read_backs() -> int:
+    """How many single numbers all devices have given back since the process began."""
+    return _loaded.read_backs.value if _loaded else 0
 
 
 def _find_or_build(toolchain: Toolchain) -> DeviceLibrary:
     support_library.prepare(toolchain)  # The two build side by side.
-    shelf = support_library.shelf_for(toolchain, _FLAGS, SOURCE_FOLDER, _FOLDER)
-    for entry in shelf.entries():
-        if cache.is_intact(entry.library):
-            with contextlib.suppress(OSError):
-                return DeviceLibrary(entry.library, toolchain)
+    shelf = libraries.shelf_for(toolchain, _FLAGS, libraries.SOURCE_FOLDER, _FOLDER, probe.FOLDER)
     arguments = [*_FLAGS, os.path.join(_FOLDER, "device.c"), "-ldl"]
-    entry = shelf.add(None, Build(toolchain, arguments, shelf.scratch_path()).finish())
-    try:
-        return DeviceLibrary(entry.library, toolchain)
-    except OSError as error:
-        raise broken_compiler(toolchain, str(error)) from None
+    return libraries.find_or_build(
+        shelf, toolchain, arguments, lambda path: DeviceLibrary(path, toolchain)
+    )
 
 
 def _forget_the_parents_threads() -> None:

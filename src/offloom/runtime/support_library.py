@@ -10,14 +10,14 @@ import contextlib
 import ctypes
 import importlib
 import os
-import platform
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-from offloom.runtime import cache
-from offloom.runtime.toolchain import HEADER_FOLDER, Build, Toolchain, broken_compiler
+from offloom.runtime import cache, libraries, tracing
+from offloom.runtime.libraries import SOURCE_FOLDER, shelf_for
+from offloom.runtime.toolchain import Build, Toolchain
 from offloom.support.diagnostics import DeviceError
 from offloom.support.kinds import MISSING, FunctionWrapper, unwrap
 
@@ -27,7 +27,6 @@ DECLINED: Final = object()
 """From `attempt`: a guard of the compiled code does not hold."""
 
 _SPIN_COUNT = "GOMP_SPINCOUNT"
-SOURCE_FOLDER = os.path.join(HEADER_FOLDER, "native")
 _ARGUMENTS = ["-O1", "-fno-strict-aliasing", "-fno-plt", os.path.join(SOURCE_FOLDER, "support.c")]
 
 _TAKES_OBJECT = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
@@ -75,18 +74,6 @@ def address_of(library: ctypes.CDLL, symbol: str) -> int:
     return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))
 
 
-def shelf_for(toolchain: Toolchain, flags: Sequence[str], *folders: str) -> cache.Shelf:
-    """Of a library that is built from the sources in these folders."""
-    sources = []
-    for folder in (HEADER_FOLDER, *folders):
-        for name in sorted(os.listdir(folder)):
-            if name.endswith((".c", ".h")):
-                with open(os.path.join(folder, name), "rb") as file:
-                    sources.append(file.read())
-    digest = cache.checksum(b"".join(sources))
-    return cache.Shelf(digest, list(flags), toolchain.identity, platform.machine())
-
-
 @contextlib.contextmanager
 def _brief_spinning() -> Iterator[None]:
     """Sets how long libgomp's idle threads spin, which it reads once, when it is loaded.
@@ -114,11 +101,9 @@ def prepare(toolchain: Toolchain) -> SupportLibrary | None:
     with _lock:
         if toolchain not in _loaded and toolchain not in _building:
             _require_known_layouts()
-            for entry in _shelf(toolchain).entries():
-                if cache.is_intact(entry.library):
-                    with contextlib.suppress(OSError):
-                        _loaded[toolchain] = SupportLibrary(entry.library)
-                        break
+            tracing.note_python()
+            if library := libraries.find(_shelf(toolchain), SupportLibrary):
+                _loaded[toolchain] = library
             else:
                 _building[toolchain] = _start_build(toolchain, "-fopenmp")
         return _loaded.get(toolchain)
@@ -141,11 +126,7 @@ def _start_build(toolchain: Toolchain, *flags: str) -> Build:
 
 
 def _finish(toolchain: Toolchain, build: Build) -> SupportLibrary:
-    entry = _shelf(toolchain).add(None, build.finish())
-    try:
-        return SupportLibrary(entry.library)
-    except OSError as error:
-        raise broken_compiler(toolchain, str(error)) from None
+    return libraries.store(_shelf(toolchain), toolchain, build, SupportLibrary)
 
 
 def _finish_or_do_without_openmp(toolchain: Toolchain, build: Build) -> SupportLibrary:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+PROFILE_FOLDER = "OFFLOOM_PROFILE_FOLDER"
+
 
 def disabled() -> bool:
     """Whether `jit` functions run undecorated."""
@@ -31,6 +33,11 @@ def no_pool() -> bool:
 
 def cache_dir() -> str | None:
     return _read("OFFLOOM_CACHE_DIR") or None
+
+
+def profile_folder() -> str | None:
+    """Where events go. `offloom profile` sets it for the command that it runs."""
+    return os.environ.get(PROFILE_FOLDER) or None
 
 
 def compilers() -> list[tuple[str, str]]:

@@ -21,7 +21,7 @@ from offloom.mapping.uses import Use
 from offloom.mapping.validity.copies import Copies, opposite
 from offloom.mapping.validity.simulation import Simulation
 from offloom.mapping.validity.states import Entry, Origin, Piece, State, joined
-from offloom.profile.report import Kind
+from offloom.profiling.report import Kind
 
 _DEEPEST_PEELED = 4
 

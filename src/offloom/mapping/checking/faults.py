@@ -15,7 +15,7 @@ from offloom.mapping.storage import Storage
 from offloom.mapping.trace import Kernel, Node, Point
 from offloom.mapping.uses import Use
 from offloom.mapping.validity.states import Doubt, Hit, Origin
-from offloom.profile.report import Finding
+from offloom.profiling.report import Finding
 
 _POINTS_TRIED = 4
 

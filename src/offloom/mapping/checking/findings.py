@@ -13,7 +13,7 @@ from offloom.mapping.families import Model, cycles_around
 from offloom.mapping.moves import written
 from offloom.mapping.naming.spelling import Speller
 from offloom.mapping.trace import Kernel
-from offloom.profile.report import Finding, Report
+from offloom.profiling.report import Finding, Report
 
 _TOTALS = {"device": "to_device", "host": "from_device", None: "allocations"}
 

@@ -6,7 +6,7 @@ from offloom.frontend.c import syntax as c
 from offloom.frontend.c.sources import Location
 from offloom.mapping.moves import Move
 from offloom.mapping.trace import Mapped
-from offloom.profile.report import Finding, Kind
+from offloom.profiling.report import Finding, Kind
 
 
 def finding(kind: Kind, name: str, where: Location, message: str, fix: str) -> Finding:

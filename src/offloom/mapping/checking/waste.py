@@ -9,7 +9,7 @@ from functools import reduce
 from offloom.mapping.checking.audit import Audit, Event, product, total
 from offloom.mapping.checking.phrases import finding, name_of, text_of
 from offloom.mapping.trace import Transfer
-from offloom.profile.report import Finding, Kind
+from offloom.profiling.report import Finding, Kind
 
 _HOIST = "keep it on the device with `target data` around the kernels, and update what changes"
 _LEAST_IDLE = 1024

@@ -70,7 +70,8 @@ def _alternative(t: Tracer, function: Function) -> None:
 
     if launch_sites(function) > _MOST_LAUNCH_SITES and function.definition:
         raise CompileError(
-            f"with its calls expanded, `{function.name}` offloads in over {_MOST_LAUNCH_SITES:,} places",
+            f"with its calls expanded, `{function.name}` offloads in over "
+            f"{_MOST_LAUNCH_SITES:,} places",
             function.definition.body.location.span,
         )
 

@@ -26,6 +26,8 @@ Object *PyObject_GetAttr(Object *, Object *);
 Object *PyObject_GetAttrString(Object *, const char *);
 int PyObject_SetAttr(Object *, Object *, Object *);
 Object *PyObject_CallMethod(Object *, const char *, const char *, ...);
+Object *PyObject_CallObject(Object *, Object *);
+Object *Py_BuildValue(const char *, ...);
 Object *PyObject_GetItem(Object *, Object *);
 ol_index PyObject_Size(Object *);
 int PyObject_RichCompareBool(Object *, Object *, int);

@@ -14,6 +14,9 @@ typedef struct Buffer {
     struct Mirror *mirror;
 } Buffer;
 
+/* What a profile calls an array, and what it adds to the array's addresses. */
+typedef struct { ol_index name, array, offset; } Identity;
+
 /* An array that a step passes. */
 typedef struct {
     Buffer buffer;
@@ -24,6 +27,7 @@ typedef struct {
     Array *phantom;
     struct Mirror *home; /* on the device where it lives, if the call runs on another */
     char *claim[2];      /* the bounds of what the call may write */
+    Identity identity;
 } Argument;
 
 /* One call from Python. */
@@ -40,6 +44,8 @@ typedef struct Call {
     int has_begun;
     unsigned long thread;
     struct Call *next_claimant;
+    const struct Recorder *recorder; /* null unless a profile is being recorded */
+    ol_index site, own_name;         /* its texts for the caller, and for arrays that it makes */
 } Call;
 
 typedef struct {

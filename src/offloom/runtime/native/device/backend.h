@@ -66,6 +66,7 @@ struct Device {
     struct Block *kept;
     ol_index kept_bytes, kept_count, held_bytes;
     struct Channel *channels;
+    int number; /* among those that have been opened */
 };
 
 /* A backend lists its driver's functions as X(result, name, parameters). */

@@ -39,6 +39,7 @@ static Mirror *mirror_group(Session *session, const Member *members, int count, 
     if (!mirror)
         return 0;
     mirror->read_only = 1;
+    mirror->identity = members->argument->identity;
     for (const Member *member = members; member < members + count; member++) {
         Buffer *buffer = &member->argument->buffer;
         buffer->mirror = hold_mirror(mirror);
@@ -64,6 +65,8 @@ static int move_to_shadow(Session *session, const Member *members, int count, ch
     mirror->address = mirror->host;
     mirror->ready[OL_DEVICE] = 1;
     mirror->place = locate(session, mirror->phantom, mirror->address);
+    if (recorder_of(session))
+        trace_block(recorder_of(session), block_behind(mirror->phantom), TOUCH, 0);
 
     Shadow *shadow = 0;
     Object *capsule = new_shadow(mirror->bytes + KEPT_ALIGNMENT, &shadow);
@@ -125,6 +128,7 @@ static int begin_call(Context *context) {
     Call *call = context->call;
     EACH_ARGUMENT(argument, call) {
         argument->phantom = 0;
+        argument->identity = (Identity){0};
         argument->buffer.mirror = argument->home = 0;
     }
     EACH_ARGUMENT(argument, call)
@@ -132,7 +136,7 @@ static int begin_call(Context *context) {
             stop_with(call, take_exception());
             return 1;
         }
-    if (claim_arguments(call))
+    if (claim_arguments(call) || (recorder && trace_call(call)))
         return 1;
     if (call->version->device) {
         if (!(call->session = malloc(sizeof(Session)))) {
@@ -242,6 +246,7 @@ static void end_call(Context *context) {
     give_up_claims(call);
     EACH_ARGUMENT(argument, call)
         Py_DecRef((Object *)argument->phantom);
+    end_tracing(call);
 }
 
 const DeviceHooks offloom_hooks = {

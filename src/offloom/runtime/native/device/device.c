@@ -18,6 +18,7 @@
 #include "../state.h"
 #include "../arrays.h"
 #include "../interpreter.c"
+#include "../probe/events.h"
 
 #include "byte_sets.c"
 #include "sections.c"
@@ -29,6 +30,7 @@
 #include "session.h"
 #include "boxes.c"
 #include "queue.c"
+#include "tracing.c"
 #include "pool.c"
 #include "transfers.c"
 #include "mirrors.c"

@@ -130,6 +130,7 @@ static int serve_enqueue(ol_context *visible, const ol_grid *grid, int count,
         return STOP(session, "group_error", "LL", lanes, kernel->most_lanes);
 
     session->launches++;
+    trace_launch(session);
     if (grid->may_fail && !session->unchecked_since)
         session->unchecked_since = nanoseconds();
     KernelCall call = {kernel->handle, 0, grid->lanes_x, grid->lanes_y, passed, pointers, sizes};
@@ -138,7 +139,6 @@ static int serve_enqueue(ol_context *visible, const ol_grid *grid, int count,
         if (fails(session, device->backend->launch(device, &call), "launching a kernel"))
             return 1;
     }
-    tally(&offloom_totals.launches, 0);
     return session->launches % LAUNCHES_PER_MARK == 0 && keep_pace(session);
 }
 

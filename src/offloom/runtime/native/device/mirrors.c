@@ -29,6 +29,7 @@ typedef struct Mirror {
     Set elements, stale[2];
     int use_count;
     Use *uses;
+    Identity identity; /* an argument's. The call's own arrays get theirs when they first move. */
 } Mirror;
 
 /* It has no elements yet. */
@@ -127,13 +128,19 @@ static int is_in_place(const Mirror *mirror) {
     return mirror->block && mirror->block->borrowed;
 }
 
+static Block *allocate_for(Session *session, const Mirror *mirror, ol_index bytes) {
+    Identity own = {session->context->call->own_name};
+    return allocate_array_block(session, bytes, mirror->identity.name ? &mirror->identity : &own,
+                                mirror->host);
+}
+
 static int provide_memory(Session *session, Mirror *mirror) {
     if (mirror->block || mirror->phantom)
         return 0;
     ol_index bytes = mirror->place.offset + mirror->bytes;
     Block *block = mirror->contents == OL_NUMBERS         ? allocate_block(session, bytes, 0, 0)
                    : mirror->may_share && mirror->bytes ? borrow_pages(session, mirror)
-                                                          : allocate_array_block(session, bytes);
+                                                          : allocate_for(session, mirror, bytes);
     if (block)
         set_block(mirror, block);
     return !block;
@@ -157,7 +164,7 @@ static int stop_sharing(Session *session, Mirror *mirror) {
     mirror->may_share = 0;
     if (!is_in_place(mirror))
         return 0;
-    Block *borrowed = mirror->block, *block = allocate_array_block(session, mirror->bytes);
+    Block *borrowed = mirror->block, *block = allocate_for(session, mirror, mirror->bytes);
     if (!block)
         return 1;
     transfer(session,
@@ -170,17 +177,43 @@ static int stop_sharing(Session *session, Mirror *mirror) {
 
 /* --- Moving what is stale --- */
 
+/* If most of the array moves and the host has all of it, all is hashed. So a grid's interior that
+   has come back can be compared with the whole grid that goes over next. */
+static int trace_refresh(Session *session, Mirror *mirror, int side, const Set *part,
+                         ol_index start) {
+    const Recorder *own = recorder_of(session);
+    if (!mirror->identity.name) {
+        mirror->identity = (Identity){session->context->call->own_name, (ol_index)mirror->host};
+        own->forget(mirror->identity.array);
+    }
+    Event event = event_of(session, side == OL_HOST ? FETCH : SEND, &mirror->identity);
+    if (end_traced_copy(session, &event, start))
+        return 1;
+    event.flags = NEEDED;
+    event.bytes = bytes_in(part);
+    int is_host_valid = bytes_in(&mirror->stale[OL_HOST]) == (side == OL_HOST ? event.bytes : 0);
+    Comb hashed = part->count == 1 ? part->combs[0] : run(0, 0);
+    if (mirror->solid && is_host_valid && 2 * event.bytes > mirror->bytes)
+        hashed = run(0, mirror->bytes);
+    event.address = (uint64_t)(mirror->phantom ? mirror->address : mirror->host) +
+                    mirror->identity.offset + hashed.start;
+    own->record_copy(&event, mirror->host + hashed.start, hashed.width, hashed.count, hashed.pitch,
+                     mirror->bytes);
+    return 0;
+}
+
 /* Makes `part` of what is stale on a side valid there. The host must `collect` it. */
 static int refresh(Session *session, Mirror *mirror, int side, const Set *part) {
     if (!part->count)
         return 0;
     Side sides[2] = {[OL_HOST] = {mirror->host}, [OL_DEVICE] = mirror->place};
-    if (transfer_set(session, part, side, sides[side], sides[!side], is_in_place(mirror)))
+    int is_traced = recorder_of(session) && mirror->contents != OL_NUMBERS && !is_in_place(mirror);
+    ol_index start = is_traced ? begin_traced_copy(session) : 0;
+    if (transfer_set(session, part, side, sides[side], sides[!side], is_in_place(mirror)) ||
+        (is_traced && trace_refresh(session, mirror, side, part, start)))
         return 1;
     if (mirror->contents == OL_NUMBERS)
-        tally(&offloom_totals.read_backs, bytes_in(part));
-    else if (!is_in_place(mirror))
-        tally(&offloom_totals.transfers[side], bytes_in(part));
+        count_read_back();
     mirror->use_count = 0;
     if (mirror->touched)
         *mirror->touched = 1;

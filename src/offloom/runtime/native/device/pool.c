@@ -10,6 +10,7 @@ typedef struct Block {
     int references;
     int counted;  /* the present call has reported it to the profile */
     int borrowed; /* it is the host's own memory */
+    uint32_t mapping; /* the number that a profile knows it by, or zero */
     struct Block *next;
 } Block;
 
@@ -173,13 +174,37 @@ static Block *allocate_block(Session *session, ol_index bytes, void *host, int r
     return block;
 }
 
-static Block *allocate_array_block(Session *session, ol_index bytes) {
+/* `host` is the address of what it will mirror, and null for an `ol.Array`. */
+static Block *allocate_array_block(Session *session, ol_index bytes, const Identity *identity,
+                                   const char *host) {
+    const Recorder *own = recorder_of(session);
+    ol_index start = own ? nanoseconds() : 0;
     Block *block = allocate_block(session, bytes, 0, 0);
-    if (block && !block->counted && bytes) {
-        tally(&offloom_totals.allocations, bytes);
+    if (own && block && !block->counted && bytes) {
+        Event event = event_of(session, ALLOCATE, identity);
+        event.flags = host ? NEEDED : 0;
+        event.mapping = block->mapping = own->new_mapping();
+        event.address = identity->array ? (uint64_t)host + identity->offset : 0;
+        event.bytes = bytes;
+        event.start = start;
+        event.duration = nanoseconds() - start;
+        own->record(&event, 0, 0);
         block->counted = 1;
     }
     return block;
+}
+
+static void trace_block(const Recorder *own, const Block *block, int kind, int flags) {
+    if (!own || !block || !block->mapping)
+        return;
+    Event event = {.kind = kind, .flags = flags, .device = block->device->number,
+                   .mapping = block->mapping, .start = nanoseconds()};
+    own->record(&event, 0, 0);
+}
+
+static void trace_release(const Recorder *own, Block *block) {
+    trace_block(own, block, RELEASE, 0);
+    block->mapping = 0;
 }
 
 static int is_last_reference(Block *block) {
@@ -191,6 +216,7 @@ static void release_block(Session *session, Block *block) {
         drain(session); /* The host is about to free the memory, or to use it. */
     if (!is_last_reference(block))
         return;
+    trace_release(recorder_of(session), block);
     if (block->borrowed) {
         free_blocks(block);
         return;
@@ -207,6 +233,7 @@ static void release_capsule(Object *capsule) {
     Device *device = block->device;
     if (is_lost(device) || !is_last_reference(block))
         return;
+    trace_release(recorder, block);
     Block *excess = block->borrowed ? block : keep(device, block, device->is.most_kept);
     if (excess) {
         void *thread_state = PyEval_SaveThread();
@@ -222,16 +249,20 @@ static Object *capsule_for(Block *block) {
     return capsule;
 }
 
-/* Where the driver finds an address of a phantom's. What has no block is another library's. */
-static Side locate(Session *session, const Array *phantom, char *address) {
-    enum { BASE_ALIGNMENT = 256 }; /* as of any allocation */
+/* Null if the memory is another library's. */
+static const Block *block_behind(const Array *phantom) {
     Object *base = phantom->base;
     while (base && (base->type == phantom->head.type || base->type == PyArray_Type))
         base = ((Array *)base)->base;
-    if (PyCapsule_IsValid(base, BLOCK_CAPSULE)) {
-        const Block *block = PyCapsule_GetPointer(base, BLOCK_CAPSULE);
+    return PyCapsule_IsValid(base, BLOCK_CAPSULE) ? PyCapsule_GetPointer(base, BLOCK_CAPSULE) : 0;
+}
+
+/* Where the driver finds an address of a phantom's. */
+static Side locate(Session *session, const Array *phantom, char *address) {
+    enum { BASE_ALIGNMENT = 256 }; /* as of any allocation */
+    const Block *block = block_behind(phantom);
+    if (block)
         return (Side){block->memory, address - block->address};
-    }
     session->borrows = 1;
     ol_index offset = (size_t)address % BASE_ALIGNMENT;
     return (Side){address - offset, offset};
@@ -248,6 +279,8 @@ static void close_session(Session *session) {
     if (is_lost(session->device))
         return;
     drain(session);
+    if (recorder_of(session))
+        flush_launch(session, nanoseconds());
     return_channel(session);
     return_spares(session, session->busy ? ENDLESS : session->device->is.most_kept);
     free(session->wanted.combs);

@@ -77,7 +77,7 @@ static int request_status(Session *session) {
     Channel *channel = session->channel;
     Box box = contiguous_box(TO_HOST, (Side){channel->words}, (Side){channel->status}, sizeof(int));
     session->unchecked_since = 0;
-    tally(&offloom_totals.read_backs, sizeof(int));
+    count_read_back();
     return fails(session, session->device->backend->copy(session->device, &box), "copying");
 }
 

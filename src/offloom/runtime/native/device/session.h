@@ -1,4 +1,4 @@
-/* What one call has of one device, and what a profile counts. */
+/* What one call has of one device. */
 
 enum { STAGES = 4, STAGE_BYTES = 4 << 20, MOST_ARRIVALS = 64 };
 
@@ -39,20 +39,17 @@ typedef struct Session {
     enum { UNMARKED, MARKED, MARKED_AFTER_LOOK } paced; /* whether `pace_marker` is in the queue */
     ol_index unchecked_since; /* the time of the first launch that may have failed unseen, or 0 */
     Set wanted, part, scratch;
+    Event last_launch; /* not recorded yet */
 } Session;
 
 #define EACH_ARGUMENT(argument, call)                                                             \
     for (Argument *argument = (call)->arguments; argument < (call)->arguments_end; argument++)
 
-typedef struct { ol_index count, bytes; } Tally;
+/* Copies of single numbers, which are not among a profile's events. */
+ol_index offloom_read_backs;
 
-/* As `device_library.py` reads them. */
-struct { Tally transfers[2], allocations, launches, read_backs; } offloom_totals;
-
-static void tally(Tally *total, ol_index bytes) {
-    __atomic_fetch_add(&total->count, 1, __ATOMIC_RELAXED);
-    if (bytes)
-        __atomic_fetch_add(&total->bytes, bytes, __ATOMIC_RELAXED);
+static void count_read_back(void) {
+    __atomic_fetch_add(&offloom_read_backs, 1, __ATOMIC_RELAXED);
 }
 
 static int forks;

@@ -29,6 +29,7 @@ class Finding(NamedTuple):
     times: int | None = None
     """How often it happens and could be avoided."""
     bytes: int | None = None
+    seconds: float | None = None
 
     @property
     def is_fault(self) -> bool:
@@ -39,34 +40,65 @@ class Finding(NamedTuple):
         return {name: value for name, value in fields.items() if value is not None}
 
 
+class Timing(NamedTuple):
+    seconds: float
+    """Of the run, without the profiler's share."""
+    saved: float
+
+    @property
+    def speedup(self) -> float:
+        return self.seconds / (self.seconds - self.saved)
+
+
 class Report(NamedTuple):
     findings: Sequence[Finding]
     totals: Mapping[str, Any]
+    timing: Timing | None = None
+    """Only a run has this, and what follows."""
+    minor: Sequence[Finding] = ()
+    """The traffic of scalars that kernels give back, which no mapping avoids."""
+    notes: Sequence[str] = ()
 
     def ranked(self) -> list[Finding]:
-        """Faults first, and then the most bytes."""
-        return sorted(
-            self.findings,
-            key=lambda f: (not f.is_fault, -(f.bytes or 0), f.file, f.line, f.kind, f.variable),
-        )
+        return _ranked(self.findings)
 
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.ranked()]
-        return {"schema": SCHEMA, "totals": dict(self.totals), "findings": findings}
+        data = {"schema": SCHEMA, "totals": dict(self.totals), "findings": findings}
+        if self.timing:
+            data |= {
+                "predicted_speedup": self.timing.speedup,
+                "seconds": self.timing.seconds,
+                "predicted_seconds_saved": self.timing.saved,
+                "minor": [finding.to_dict() for finding in _ranked(self.minor)],
+                "notes": list(self.notes),
+            }
+        return data
+
+    def summary(self) -> str:
+        counts = Counter(finding.is_fault for finding in self.findings)
+        return f"{counted(counts[True], 'fault')}, {counted(counts[False], 'case')} of waste"
 
     def lines(self) -> Iterator[str]:
         for finding in self.ranked():
             amounts = [
-                _counted(n, unit)
+                counted(n, unit)
                 for n, unit in ((finding.times, "time"), (finding.bytes, "byte"))
                 if n
             ]
             extra = f" ({', '.join(amounts)})" if amounts and not finding.is_fault else ""
             yield f"{finding.file}:{finding.line}: {finding.kind}: {finding.message}{extra}"
             yield f"    fix: {finding.fix}"
-        counts = Counter(finding.is_fault for finding in self.findings)
-        yield f"{_counted(counts[True], 'fault')}, {_counted(counts[False], 'case')} of waste"
+        yield self.summary()
 
 
-def _counted(count: int, noun: str) -> str:
+def _ranked(findings: Sequence[Finding]) -> list[Finding]:
+    """Faults first, then the most time, and then the most bytes."""
+    return sorted(
+        findings,
+        key=lambda f: (not f.is_fault, -(f.seconds or 0), -(f.bytes or 0), f.file, f.line, f[:2]),
+    )
+
+
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""What a program did with its devices: from its events to findings, and from those to reports."""
