@@ -56,7 +56,7 @@ IN_CPP = {
     "structured bindings": """
         struct Ends { double first, last; };
         static Ends ends(const double *a) { return {a[0], a[99]}; }
-        int main() { double a[100]; @ auto [first, last] = ends(a); printf("%g", first + last); }""",
+        int main() { double a[100]; @ auto [first, last] = ends(a); printf("%g", first+last); }""",
     "initial values in headers": """
         int main() {
           double a[100]; @

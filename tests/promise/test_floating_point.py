@@ -145,6 +145,7 @@ def test_long_sums_are_as_accurate_as_numpys(agrees, dtype):
         assert results[-1][0] == pytest.approx(float(truths[-1]), rel=1e-5, abs=1e-12)
 
 
+@pytest.mark.vast
 def test_a_float32_sum_does_not_stall_at_two_to_the_24(agrees):
     ones = np.broadcast_to(np.float32(1), (2**30,))
     total = agrees.compiled(lambda a: a.sum())(ones)

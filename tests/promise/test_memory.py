@@ -164,6 +164,7 @@ def test_unusual_storage_is_right_or_refused(agrees, make):
     assert_same(out, np.arange(1.0, 21))
 
 
+@pytest.mark.vast
 def test_indices_and_counts_beyond_two_to_the_31_work(agrees):
     def ends(a):
         a[-1] = 7

@@ -1,6 +1,7 @@
 """Random programs do the same undecorated, interpreted and compiled.
 
-RANDOM_PROGRAMS sets how many are tried (half as many on a device), and RANDOM_PROGRAMS_SEED which.
+RANDOM_PROGRAMS sets how many are tried (each device has a quarter as many of its own), and
+RANDOM_PROGRAMS_SEED which.
 """
 
 import itertools
@@ -17,6 +18,7 @@ from tests.harness import Interpreted
 from tests.random_programs.generator import generate
 from tests.random_programs.judge import imported
 from tests.random_programs.trial import try_seed
+from tests.targets import NAMES
 
 USUAL_COUNT = 120
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", USUAL_COUNT))
@@ -59,7 +61,7 @@ def test_random_programs_show_no_difference(shard, folder):
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_programs_show_no_difference_on_a_device(shard, folder, accelerator, request):
     engines = [request.node.callspec.params["accelerator"]]
-    for seed in seeds_of(shard, COUNT // 2, SEED + 1):
+    for seed in seeds_of(shard, COUNT // 4, SEED + NAMES.index(*engines)):
         if failure := try_seed(seed, folder, engines, reduced=True):
             pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
 

@@ -90,8 +90,8 @@ class Analysis:
     def _variable(self, ledger: Ledger, name: int, site: Site, reason: Reason) -> Variable:
         if name > 0:
             return ledger.variable(name)
-        text = _name_in_call(site, reason) or f"unnamed ({-name:,} bytes)"
-        return Variable(text, text, "")
+        text = _name_in_call(site, reason)
+        return Variable(text or f"unnamed ({-name:,} bytes)", text or "ARRAY[0:COUNT]", "")
 
     def _totals(self) -> dict[str, Any]:
         sized = {

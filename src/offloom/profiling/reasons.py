@@ -32,8 +32,8 @@ _FOR_ROUTINES = {
 
 
 _KEEP = (
-    'Write `{name} = ol.asarray({name}, device="{device}")` once, before these calls, and pass that; '
-    "`.numpy()` brings it back."
+    'Write `{name} = ol.asarray({name}, device="{device}")` once, before these calls, and pass '
+    "that; `.numpy()` brings it back."
 )
 _KEEP_AND_ASSIGN = f"{_KEEP} Assign to a slice of it, and only that slice moves."
 _REGION = "Put one `#pragma omp target data map({way}: {{item}})` around the repeats"

@@ -59,11 +59,14 @@ class Run(NamedTuple):
     def notes(self) -> list[str]:
         notes = notes_in(self.folder)
         if self.status:
-            end = f"exited with status {self.status}"
-            if self.status < 0:
-                end = f"was ended by a signal ({signal.strsignal(-self.status)})"
-            notes.append(f"The program {end}. The report covers what it did until then.")
+            notes.append(f"The program {self._failure}. The report covers what it did until then.")
         return notes
+
+    @property
+    def _failure(self) -> str:
+        if self.status < 0:
+            return f"was ended by a signal ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
 
     def why_nothing_was_seen(self) -> str:
         facts = {"", *os.listdir(self.folder)}
@@ -71,7 +74,10 @@ class Run(NamedTuple):
             facts.add("directive-without-ompt")
         if "libomptarget" in facts and os.getenv("OMP_TARGET_OFFLOAD", "").lower() == "disabled":
             facts = {"offload-disabled"}
-        return next(text for fact, text in _EXPLANATIONS.items() if fact in facts)
+        fact = next(fact for fact in _EXPLANATIONS if fact in facts)
+        if self.status and fact in ("libomptarget", "python", "loaded"):
+            return f"it {self._failure} before it used a device."
+        return _EXPLANATIONS[fact]
 
 
 def notes_in(folder: str) -> list[str]:
