@@ -49,7 +49,7 @@ def program(stages):
 def measured(*arguments):
     start = time.perf_counter()
     command = [sys.executable, "-m", "offloom", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"offloom {arguments[0]} failed")

@@ -116,13 +116,14 @@ def test_after_a_small_change_only_the_unchanged_part_is_waste(profiled):
         KERNEL
             for (int i = 0; i < N; i++) b[i] += a[i];
             if (t == 5) break;
-            a[700 * t + 5] = -1;
+            if (t % 3 == 0) a[700 * t + 5] = -1;
         #pragma omp target update to(a[0:N])
           }
           show(b, N);
         }""")
     assert run.found == [("duplicate-transfer", "a", run.line("update"), 5)]
     assert 0.9 * 5 * BYTES < run.only("duplicate-transfer")["bytes"] < 5 * BYTES
+    assert "update to(a[FIRST:COUNT])" in run.only("duplicate-transfer")["fix"]
 
 
 def test_a_result_that_is_fetched_again_is_a_duplicate(profiled):

@@ -7,14 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from offloom.profiling import reasons
 from offloom.profiling.events import ALLOCATE, FETCH, LAUNCH, SEND, Stream
 from offloom.profiling.ledger import SCALAR_BYTES, Ledger, Waste
-from offloom.profiling.reasons import FETCHED_AGAIN, MOSTLY_FETCHED_AGAIN, RETURNED, UNSET, Reason
+from offloom.profiling.reasons import Reason
 from offloom.profiling.report import FAULTS, Finding, Kind, Report, Timing
 from offloom.profiling.texts import PYTHON, Site, Variable, look_up, read_site, source_lines
 
 _TOTALS = {"to_device": SEND, "from_device": FETCH, "allocations": ALLOCATE}
-_FETCHES = (FETCHED_AGAIN, MOSTLY_FETCHED_AGAIN, RETURNED, UNSET)
+_FETCHES = (reasons.FETCHED_AGAIN, reasons.MOSTLY_FETCHED_AGAIN, reasons.RETURNED, reasons.UNSET)
+_PARTIAL = (reasons.MOSTLY_SENT_AGAIN, reasons.MOSTLY_FETCHED_AGAIN, reasons.MOSTLY_SENT_BACK)
 _MOST_SAVED = 0.999
 
 WITHOUT_LINES = (
@@ -130,7 +132,9 @@ def _is_minor(ledger: Ledger, name: int, waste: Waste) -> bool:
 
 
 def _finding(key: _Key, parts: Sequence[_Part]) -> Finding:
-    _, reason, site, variable, other, _ = max(parts, key=lambda part: part.waste.count)
+    # The fix for data that sometimes changes is right when it does not, too.
+    chosen = max(parts, key=lambda part: (part.reason in _PARTIAL, part.waste.count))
+    _, reason, site, variable, other, _ = chosen
     where = ""
     if other and other[:2] != site[:2]:
         where = f" at line {other.line}" if other.file == site.file else f" at {other}"

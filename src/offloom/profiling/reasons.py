@@ -41,7 +41,9 @@ _REGION = "Put one `#pragma omp target data map({way}: {{item}})` around the rep
 SENT_AGAIN = Reason(
     "duplicate-transfer",
     "`{name}` is sent with the values that the device has already received",
-    _REGION.format(way="to") + ". If a kernel changes it, reset it in a kernel too.",
+    _REGION.format(way="to")
+    + ", with `target update to` after any change by the host. If a kernel changes it, reset it in "
+    "a kernel too.",
     _KEEP,
 )
 UPDATED_AGAIN = Reason(
@@ -95,7 +97,8 @@ SENT_BACK = Reason(
     "round-trip",
     "`{name}` is sent back as it came from the device{other}",
     _REGION.format(way="tofrom")
-    + ", with `#pragma omp target update from({item})` only where the host reads it.",
+    + ", with `#pragma omp target update from({item})` where the host reads it, and `to` where "
+    "the host changes it.",
     _KEEP,
 )
 UPDATED_BACK = Reason(

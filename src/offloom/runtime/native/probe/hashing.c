@@ -3,15 +3,26 @@
    Blocks lie on a grid of addresses, so that copies of different sections can be compared. Helper
    threads hash a large array while its thread is still copying it. */
 
-enum { SHARED_BYTES = 192 << 10, SHARE_SHIFT = 16, MOST_HELPERS = 3, SPIN_NANOSECONDS = 100000 };
+/* Below SHARED_BYTES, waking a helper disturbs the program more than it saves. */
+enum { SHARED_BYTES = 4 << 20, SHARE_SHIFT = 16, MOST_HELPERS = 3, SPIN_NANOSECONDS = 100000 };
 
-static uint64_t (*xxh3)(const void *data, size_t bytes);
+static uint64_t (*library_xxh3)(const void *data, size_t bytes);
+
+static uint64_t xxh3(const void *data, size_t bytes) {
+    uint64_t hash = library_xxh3(data, bytes);
+#ifdef __x86_64__
+    /* Version 0.8.1 leaves the wide registers in use, which slows all later SSE code severalfold. */
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("vzeroupper");
+#endif
+    return hash;
+}
 
 static void find_xxh3(void) {
     void *library = dlopen("libxxhash.so.0", RTLD_NOW);
-    if (library && !(xxh3 = dlsym(library, "XXH3_64bits_dispatch")))
-        xxh3 = dlsym(library, "XXH3_64bits");
-    if (xxh3)
+    if (library && !(library_xxh3 = dlsym(library, "XXH3_64bits_dispatch")))
+        library_xxh3 = dlsym(library, "XXH3_64bits");
+    if (library_xxh3)
         xxh3(folder, sizeof folder); /* Its first call chooses the instructions, without a lock. */
     else
         note("no-xxhash");
@@ -20,7 +31,7 @@ static void find_xxh3(void) {
 static int can_hash(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_xxh3);
-    return xxh3 != 0;
+    return library_xxh3 != 0;
 }
 
 /* 16 to 32 blocks, but none under 128 bytes; and from blocks of 4 KiB on, up to 512. */
@@ -55,7 +66,8 @@ static void hash_blocks(const Hashing *job, int first, int stop) {
 static struct Helpers {
     pthread_mutex_t owner, lock;
     pthread_cond_t wake;
-    int are_started, count;
+    pthread_t threads[MOST_HELPERS];
+    int are_started, count, avoided_processor;
     Hashing job;
     int blocks, blocks_per_share, shares;
     _Alignas(64) int unclaimed;
@@ -80,7 +92,6 @@ static void hash_shares(void) {
 }
 
 static void *help(void *unused) {
-    sched_setaffinity(0, sizeof all_processors, &all_processors);
     for (;;) {
         hash_shares();
         /* A directive's copies follow each other closely. */
@@ -100,14 +111,24 @@ static void start_helpers(void) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
     while (helpers.count < MOST_HELPERS && helpers.count + 1 < CPU_COUNT(&all_processors) &&
-           !pthread_create(&thread, 0, help, 0)) {
-        pthread_detach(thread);
-        helpers.count++;
-    }
+           !pthread_create(helpers.threads + helpers.count, 0, help, 0))
+        pthread_detach(helpers.threads[helpers.count++]);
     pthread_sigmask(SIG_SETMASK, &previous, 0);
     helpers.are_started = 1;
+    helpers.avoided_processor = -1;
+}
+
+/* Where OpenMP's idle threads spin on all the others, a helper would wake on its caller's. */
+static void keep_helpers_away(void) {
+    int processor = sched_getcpu();
+    if (processor == helpers.avoided_processor || processor < 0)
+        return;
+    cpu_set_t others = all_processors;
+    CPU_CLR(processor, &others);
+    for (int index = 0; index < helpers.count; index++)
+        pthread_setaffinity_np(helpers.threads[index], sizeof others, &others);
+    helpers.avoided_processor = processor;
 }
 
 /* The data must stay as it is until the same thread calls `finish_hashing`. */
@@ -117,6 +138,7 @@ static void start_hashing(Hashing *job) {
         return;
     if (!helpers.are_started)
         start_helpers();
+    keep_helpers_away();
     helpers.job = *job;
     helpers.blocks = block_count(job);
     helpers.blocks_per_share = job->shift < SHARE_SHIFT ? 1 << (SHARE_SHIFT - job->shift) : 1;
