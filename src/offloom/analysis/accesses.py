@@ -20,6 +20,7 @@ from offloom.ir.nodes import (
     Stmt,
     Store,
     Stride,
+    Swap,
 )
 from offloom.ir.traverse import bodies, children, is_stable, nodes, operands
 
@@ -58,7 +59,7 @@ def own_accesses(stmt: Stmt, path: Path = ()) -> Iterator[Access]:
     for node in nodes(*operands(stmt)):
         if type(node) is Load:
             yield Access(node.array, node.indices, False, path, stmt)
-    if isinstance(stmt, Store | Atomic):
+    if isinstance(stmt, Store | Atomic | Swap):
         yield Access(stmt.array, stmt.indices, True, path, stmt)
 
 

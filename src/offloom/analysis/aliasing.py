@@ -23,6 +23,7 @@ from offloom.ir.nodes import (
     Return,
     Stmt,
     Store,
+    Swap,
     Use,
     Variable,
     View,
@@ -59,7 +60,7 @@ def with_sources(arrays: Iterable[ArrayVar], body: Body) -> set[ArrayVar]:
 
 def written_in(body: Body) -> set[ArrayVar]:
     """A `Use` counts, since it may bring new values from the device."""
-    stored = {stmt.array for stmt in walk(body) if isinstance(stmt, Store | Atomic | Use)}
+    stored = {stmt.array for stmt in walk(body) if isinstance(stmt, Store | Atomic | Swap | Use)}
     return stored.union(*(stmt.writes for stmt in walk(body) if isinstance(stmt, Call)))
 
 

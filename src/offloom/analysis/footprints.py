@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from offloom.analysis import polynomial as poly
-from offloom.analysis.accesses import own_accesses
-from offloom.analysis.aliasing import with_sources
+from offloom.analysis.accesses import accesses_in, own_accesses
+from offloom.analysis.aliasing import with_sources, written_in
 from offloom.analysis.bounds import LOWER, UPPER, Bounds
 from offloom.analysis.context import in_order
 from offloom.analysis.facts import Facts
@@ -30,6 +30,7 @@ from offloom.ir.nodes import (
     Section,
     Side,
     Stmt,
+    Store,
     Use,
     Variable,
 )
@@ -80,6 +81,12 @@ class Footprints:
         boxes: list[Box] = []
         self._add_all(boxes, found)
         return boxes
+
+    def roughly(self, body: Body) -> list[Box]:
+        """The whole arrays. The body may point no variable at another's memory."""
+        inner, written = defined_in(body), written_in(body)
+        arrays = dict.fromkeys(access.array for access in accesses_in(body))
+        return [whole(a, "update" if a in written else "read") for a in arrays if a not in inner]
 
     def uses(self, boxes: Iterable[Box], side: Side, beside: Stmt) -> list[Use]:
         """Overwrites come last, since another name for their memory may be read.
@@ -142,9 +149,10 @@ class Footprints:
         elif isinstance(stmt, Call):
             yield from (whole(v, "read") for v in stmt.values if isinstance(v, ArrayVar))
             yield from (whole(array, "update") for array in stmt.writes)
+        written: Mode = "overwrite" if isinstance(stmt, Store) else "update"
         for access in own_accesses(stmt):
             points = tuple((index, index) for index in access.indices)
-            yield self._box(access.array, "overwrite" if access.writes else "read", points)
+            yield self._box(access.array, written if access.writes else "read", points)
 
     def _box(self, array: ArrayVar, mode: Mode, section: Section) -> Box:
         polynomial = self.symbols.polynomial

@@ -12,6 +12,7 @@ from offloom.support.diagnostics import CompileError, DeviceError
 
 _COMMANDS = {
     "cache": ("cache", "cache"),
+    "cc": ("cc", "cc_command"),
     "check": ("mapping", "check_command"),
     "devices": ("devices", "devices"),
     "map": ("mapping", "map_command"),

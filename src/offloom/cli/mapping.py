@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from offloom.support.diagnostics import CompileError
+from offloom.cli.room import with_room
 from offloom.support.diffs import unified
 from offloom.support.files import replace_all
 
@@ -24,8 +21,6 @@ if TYPE_CHECKING:
     from offloom.mapping.planning.planner import Note
 
 R = TypeVar("R")
-_DEEPEST_PYTHON = 60_000
-_STACK_BYTES = 1 << 29
 
 
 class _WithFlags(click.Command):
@@ -57,36 +52,7 @@ def _analyse(work: Callable[[list[Command]], R], files: Sequence[str], build: st
     commands = commands_for(files, build, click.get_current_context().meta["flags"])
     if not commands:
         raise click.UsageError("give the program's C or C++ files, or a build folder with -p")
-    # The analysis nests as deeply as the program's calls, blocks and expressions do together.
-    limits = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
-    sys.setrecursionlimit(_DEEPEST_PYTHON)
-    # It makes many objects that all stay, which the collector would go through again and again.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        return _in_daemon_thread(lambda: work(commands))
-    except RecursionError:
-        raise CompileError(
-            f"the calls, blocks and expressions of {commands[0].name} nest too deeply"
-        ) from None
-    finally:
-        sys.setrecursionlimit(limits[0])
-        threading.stack_size(limits[1])
-        gc.set_threshold(*thresholds)
-
-
-def _in_daemon_thread(work: Callable[[], R]) -> R:
-    """So that Ctrl-C need not wait for it."""
-    future: Future[R] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future.result()
+    return with_room(lambda: work(commands), commands[0].name)
 
 
 @click.command("map", cls=_WithFlags)

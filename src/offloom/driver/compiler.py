@@ -116,6 +116,16 @@ DEVICE_PASSES = (
     *_FOR_THE_HOST,
 )
 
+C_PASSES = (
+    offload,
+    place_data,
+    lower_kernels,
+    lower_arithmetic,
+    place_scratch_arrays,
+    insert_releases,
+)
+"""For an OpenMP region, whose parallel loops are marked already."""
+
 _PYTHON_FRAMES = 12_000
 """Room for expressions of about 1,000 operators, and for as many `elif`s as Python allows."""
 _compiling = threading.RLock()
@@ -138,7 +148,7 @@ def compile_function(
     observe: Observer | None = None,
     gpu: Gpu | None = None,
 ) -> Compilation:
-    observe = observe or (_dump if settings.dump_ir() else lambda name, function: None)
+    observe = observe or (dump if settings.dump_ir() else lambda name, function: None)
 
     def translated(options: Options) -> Translation:
         return translate(
@@ -199,7 +209,7 @@ def _deep_recursion(function: FunctionType) -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def _dump(name: str, function: Function) -> None:
+def dump(name: str, function: Function) -> None:
     from offloom.ir.printer import show
     from offloom.ir.verifier import verify
 

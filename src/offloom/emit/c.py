@@ -77,37 +77,47 @@ class Emitted(NamedTuple):
 
 def emit_c(function: Function, cpu: Cpu, gpu: Gpu | None = None) -> Emitted:
     module = Module(gpu) if gpu else None
-    host = _HostPrinter(function, cpu, module).source()
+    printer = _HostPrinter(cpu, module)
+    host = printer.source(printer.function(function, "int offloom_main"))
     return Emitted(host, module.source(), tuple(module.lanes)) if module else Emitted(host, "", ())
 
 
+def emit_functions(
+    functions: Sequence[Function], cpu: Cpu, gpu: Gpu, with_lines: bool = False
+) -> Emitted:
+    """For a program without Python. They keep their names, and share one module of kernels."""
+    module = Module(gpu)
+    module.with_lines = with_lines
+    printer = _HostPrinter(cpu, module)
+    texts = [printer.function(function, f"static int {function.name}") for function in functions]
+    return Emitted(printer.source(*texts), module.source(), tuple(module.lanes))
+
+
 class _HostPrinter(Printer):
-    def __init__(self, function: Function, cpu: Cpu, module: Module | None) -> None:
+    def __init__(self, cpu: Cpu, module: Module | None) -> None:
         super().__init__(C)
-        self.function, self.cpu, self.module = function, cpu, module
+        self.cpu, self.module = cpu, module
         self.tasks: dict[str, str] = {}
         self.out_slots = 1
         self.in_lanes = False
         self.vector_functions: set[str] = set()
 
-    def source(self) -> str:
-        self.receive(self.function.parameters, "in")
-        for guard in self.function.guards:
+    def function(self, function: Function, heading: str) -> str:
+        self.unit = Unit()
+        self.receive(function.parameters, "in")
+        for guard in function.guards:
             self.line(f"if (!{self.expr(guard)}) return OL_DECLINED;")
-        self.body(self.function.body)
-        main = [
-            "int offloom_main(ol_context *context, const ol_value *in) {",
-            _FUEL,
-            *self.unit.lines,
-            "    return OL_DONE;",
-            "}",
-        ]
+        self.body(function.body)
+        opening = f"{heading}(ol_context *context, const ol_value *in) {{"
+        return "\n".join([opening, _FUEL, *self.unit.lines, "    return OL_DONE;", "}"])
+
+    def source(self, *functions: str) -> str:
         parts = (
             '#include "offloom.h"',
             "\n".join(self.definitions.values()),
             *self.tasks.values(),
             f"const int offloom_out_slots = {self.out_slots};",
-            "\n".join(main),
+            *functions,
         )
         return "\n\n".join(part.rstrip() for part in parts if part) + "\n"
 
@@ -123,6 +133,8 @@ class _HostPrinter(Printer):
     def operation(self, op: Op, args: list[str]) -> str:
         if op.name == "threads":
             return "context->threads"
+        if op.name == "block":
+            return f"offloom_block({args[0]})"
         type = op.args[-1].type
         if op.name == "cast" and type.is_float and op.type.is_integer:
             self.define("zero", dialect.HIDDEN_ZERO)

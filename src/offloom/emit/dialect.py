@@ -61,6 +61,8 @@ _FUNCTIONS = {
     ("mod", "signed"): "if ((U)((U)b + 1) <= 1) return 0; "
     "T r = a % b; return (r != 0) & ((r ^ b) < 0) ? r + b : r;",
     ("fmod", "signed"): "return (U)((U)b + 1) <= 1 ? 0 : a % b;",
+    ("divide", "signed"): "return b == -1 ? -(U)a : b ? a / b : 0;",
+    ("divide", "any"): "return b ? a / b : 0;",
     ("floordiv", "any"): "return b ? a / b : 0;",
     ("mod", "any"): "return b ? a % b : 0;",
     ("fmod", "any"): "return b ? a % b : 0;",
@@ -176,6 +178,12 @@ class Dialect(NamedTuple):
             result = f"a >= 0x1p63f ? {signed('(a - 0x1p63f)')} ^ (1UL << 63) : {result}"
         name = f"{target.label}_of_{source.label}"
         return self.defined(name, target, [source], f"return {result};")
+
+
+def string_literal(text: str) -> str:
+    plain = re.compile(rb"[\w !#%&'()*+,./:;<=>`\[\]-]")
+    parts = (bytes([byte]) for byte in text.encode(errors="surrogateescape"))
+    return '"' + "".join(p.decode() if plain.match(p) else f"\\{p[0]:03o}" for p in parts) + '"'
 
 
 def whole(number: int) -> str:

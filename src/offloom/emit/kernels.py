@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from offloom.emit import wide
-from offloom.emit.dialect import CUDA, OPENCL, Dialect
+from offloom.emit.dialect import CUDA, OPENCL, Dialect, string_literal
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
     Atomic,
     Barrier,
+    Block,
     Const,
     Expr,
     Fail,
@@ -21,6 +22,7 @@ from offloom.ir.nodes import (
     Op,
     Shuffle,
     Stmt,
+    Swap,
     Variable,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
@@ -37,6 +39,21 @@ typedef unsigned long ol_unsigned;
 typedef int ol_offset;
 typedef unsigned ol_unsigned;
 #endif"""
+
+_BLOCK = """\
+{inline} ol_index block_at({memory}long *arena, long address) {{
+    {memory}long *blocks = arena + arena[{directory}], *hints = arena + arena[{directory} + 1];
+    long low = hints[(unsigned long)address * 0x9E3779B97F4A7C15UL >> arena[{directory} + 2]];
+    if (blocks[4 * low] == address) return low;
+    low = 0;
+    for (long high = arena[{directory} + 3]; low + 1 < high;) {{
+        long middle = (low + high) / 2;
+        if (blocks[4 * middle + 3] <= address) low = middle; else high = middle;
+    }}
+    return low;
+}}"""
+"""`runtime/native/standalone/heap.c` describes what it searches."""
+_DIRECTORY_WORD = 16
 
 _MOST_UNROLLED = 16
 
@@ -57,6 +74,7 @@ class _Table(NamedTuple):
     restrict: str
     values: Mapping[str, str]
     barrier: str
+    fence: str
     word: Mapping[int, str]
     """The types, by their bits, on which `compare_and_swap` works."""
     compare_and_swap: Mapping[int, str]
@@ -87,6 +105,7 @@ _CUDA = _Table(
         "rows": "(ol_index)blockDim.y",
     },
     barrier="__syncthreads();",
+    fence="__threadfence();",
     word={32: "unsigned", 64: _LONG},
     compare_and_swap={32: "atomicCAS", 64: "atomicCAS"},
     as_bits={F32: "__float_as_uint", F64: "__double_as_longlong"},
@@ -110,7 +129,7 @@ _CUDA = _Table(
 )
 _OPENCL = _Table(
     OPENCL,
-    prelude="#pragma OPENCL FP_CONTRACT OFF\n"
+    prelude='#pragma OPENCL FP_CONTRACT OFF\n#pragma clang diagnostic ignored "-Wparentheses"\n'
     + "".join(
         f"#ifdef {name}\n#pragma OPENCL EXTENSION {name} : enable\n#endif\n"
         for name in ("cl_khr_fp64", "cl_khr_int64_base_atomics")
@@ -127,6 +146,7 @@ _OPENCL = _Table(
         "rows": "(ol_index)get_local_size(1)",
     },
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    fence="mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
     word={32: "unsigned", 64: "unsigned long"},
     compare_and_swap={32: "atomic_cmpxchg", 64: "atom_cmpxchg"},
     as_bits={F32: "as_uint", F64: "as_ulong"},
@@ -159,6 +179,8 @@ class Module(Printer):
         super().__init__(self.table.dialect)
         self.kernels: list[str] = []
         self.lanes: list[int] = []
+        self.with_lines = False
+        """Whether `#line` tells where each statement comes from."""
         self._added: dict[Kernel, tuple[int, list[Wanted]]] = {}
 
     def source(self) -> str:
@@ -219,6 +241,10 @@ class Module(Printer):
         if op.name == "stopped":
             word = f"(volatile {self.table.spaces['global']}int *)status"
             return f"({f'atomic_or({word}, 0)' if self.gpu.polls_atomically else f'*{word}'} != 0)"
+        if op.name == "block":
+            words = {"inline": self.dialect.inline, "memory": self.table.spaces["global"]}
+            name = self.define("block_at", _BLOCK.format(directory=_DIRECTORY_WORD, **words))
+            return f"{name}(status, {args[0]})"
         if not args:
             return f"({self.table.values[op.name]})"
         type, listed = op.args[-1].type, ", ".join(args)
@@ -244,6 +270,8 @@ class Module(Printer):
     # --- Statements ---
 
     def statement(self, stmt: Stmt) -> None:
+        if self.with_lines and stmt.span.line and not isinstance(stmt, Block):
+            self.unit.lines.append(f"#line {stmt.span.line} {string_literal(stmt.span.file)}")
         match stmt:
             case Barrier():
                 self.line(self.table.barrier)
@@ -251,9 +279,11 @@ class Module(Printer):
                 sent = f"{'(int)' * (value.type.bits < 32)}{self.expr(value)}"
                 lane = self.expr(make.cast(source, _I32))
                 self.declare(*self.scalar(variable), f"__shfl_sync(0xffffffffu, {sent}, {lane})")
-            case Atomic(operator, array, indices, value):
+            case Atomic(operator, array, indices, value) if array.type.space != "private":
                 name = self.atomic(operator, array.type.element, array.type.space)
                 self.line(f"{name}(&{self.element(array, indices)}, {self.expr(value)});")
+            case Swap() if stmt.array.type.space != "private":
+                self.swap(stmt)
             case Fail():
                 self.fail(stmt)
             case _:
@@ -272,6 +302,20 @@ class Module(Printer):
     def array_of(self, array: ArrayVar) -> str:
         qualifier = self.table.local if array.type.space == "local" else ""
         return qualifier + self.dialect.stored(array.type.element)
+
+    def swap(self, stmt: Swap) -> None:
+        table, type = self.table, stmt.variable.type
+        word = table.word[type.bits]
+        old, new = (
+            f"({word}){table.as_bits.get(type, '')}({self.expr(value)})"
+            for value in (stmt.expected, stmt.value)
+        )
+        element = self.element(stmt.array, stmt.indices)
+        place = f"({table.spaces[stmt.array.type.space]}{word} *)&{element}"
+        seen = f"{table.compare_and_swap[type.bits]}({place}, {old}, {new})"
+        self.line(table.fence)
+        self.declare(*self.scalar(stmt.variable), f"{table.from_bits.get(type, '')}({seen})")
+        self.line(table.fence)
 
     def fail(self, fail: Fail) -> None:
         word = f"({self.table.spaces['global']}unsigned *)status"

@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Atomic,
     Block,
     Body,
     Const,
@@ -33,6 +34,7 @@ from offloom.ir.nodes import (
     Stmt,
     Store,
     Stride,
+    Swap,
     Var,
     Variable,
     View,
@@ -181,6 +183,14 @@ class Printer:
                 self.repoint(array, new)
             case Store(array, indices, value):
                 self.line(f"{self.element(array, indices)} = {self.expr(value)};")
+            # Unless a subclass knows better, no other thread can reach the element.
+            case Atomic(operator, array, indices, value):
+                combined = Op(operator, (Load(array, indices), value), value.type)
+                self.statement(Store(array, indices, combined, stmt.span))
+            case Swap(variable, array, indices, expected, value):
+                self.statement(Let(variable, Load(array, indices), stmt.span))
+                with self.braces(f"if ({self.expr(make.same_bits(variable, expected))})"):
+                    self.statement(Store(array, indices, value, stmt.span))
             case If(condition, then, otherwise):
                 with self.braces(f"if ({self.expr(condition)})"):
                     self.body(then)

@@ -79,6 +79,7 @@ def _on_integers(name: str, type_: ScalarType) -> Operator:
     exact: dict[str, Operator] = {
         **RING_OPERATORS,
         "abs": abs,
+        "divide": lambda a, b: abs(a) // abs(b) * (-1 if a * b < 0 else 1) if b else 0,
         "quotient": lambda a, b: a // b,
         "remainder": lambda a, b: a % b,
         "floordiv": lambda a, b: a // b if b else 0,

@@ -31,6 +31,7 @@ _INTEGER_RULES: dict[str, Callable[..., int]] = {
     "mod": lambda a, b: a % b if b else 0,
     "quotient": lambda a, b: a // b if b else 0,
     "remainder": lambda a, b: a % b if b else 0,
+    "divide": lambda a, b: abs(a) // abs(b) * (-1 if a * b < 0 else 1) if b else 0,
     "min": min,
     "max": max,
     "and": operator.and_,
@@ -207,6 +208,14 @@ def pieces(count: Expr, size: Expr) -> Expr:
 
 def is_nan(value: Expr) -> Expr:
     return op("ne", value, value)
+
+
+def same_bits(left: Expr, right: Expr) -> Expr:
+    """Except that all NaNs count as one."""
+    if not left.type.is_float:
+        return equal(left, right)
+    same = all_of(equal(left, right), equal(op("signbit", left), op("signbit", right)))
+    return any_of(same, all_of(is_nan(left), is_nan(right)))
 
 
 def is_infinite(value: Expr) -> Expr:

@@ -197,6 +197,8 @@ class Loop:
     """Chosen last: it only fills a run of each, which may bypass the caches."""
     ends: Literal["overlapping", "masked"] | None = None
     """Chosen last: it runs in whole, aligned vectors, and these are the first and the last."""
+    declared: bool = False
+    """`parallel` and `reductions` are the user's word, which no analysis is to question."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -357,6 +359,21 @@ class Atomic:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Swap:
+    """Introduces `variable`, an element as it was, and stores `value` if it had the bits expected.
+
+    It is one step, and no other access moves across it.
+    """
+
+    variable: Var
+    array: ArrayVar
+    indices: tuple[Expr, ...]
+    expected: Expr
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Barrier:
     """Waits for all lanes of the group, and for their writes."""
 
@@ -400,6 +417,7 @@ Stmt: TypeAlias = (
     | Use
     | Enqueue
     | Atomic
+    | Swap
     | Barrier
     | Shuffle
     | Fail

@@ -7,6 +7,7 @@
 | div, fma              | floats only; `fma(a, b, c)` is a * b + c, rounded once                |
 | floordiv mod          | NumPy's `floor_divide` and `remainder`; integers give 0 for divisor 0 |
 | fmod                  | NumPy's `fmod`                                                        |
+| divide                | C's `/` of integers, and 0 for divisor 0                              |
 | pow                   | C's `pow`; integers wrap, and give 1 for a negative exponent          |
 | min max               | NaN if either is NaN; of two zeros, the second                        |
 | and or xor not        | bitwise; logical on bool                                              |
@@ -18,6 +19,7 @@
 | signbit               | of a float; the result is bool                                        |
 | threads               | no operands; how many threads a `Launch` can use, as an index         |
 | quotient remainder    | of indices; the dividend is not negative, and the divisor is positive |
+| block                 | an index: the runtime's number for the memory at an int64 address     |
 | `KERNEL_VALUES`       | no operands; see there                                                |
 | `MATH_FUNCTIONS`      | floats only; the C function of that name                              |
 """
@@ -56,5 +58,5 @@ ARITY = (
     | dict.fromkeys(["pow", "min", "max", "and", "or", "xor", "shl", "shr"], 2)
     | dict.fromkeys(["neg", "abs", "not", "cast", "signbit"], 1)
     | dict.fromkeys(KERNEL_VALUES, 0)
-    | {"select": 3, "fma": 3, "threads": 0, "quotient": 2, "remainder": 2}
+    | {"select": 3, "fma": 3, "threads": 0, "divide": 2, "block": 1, "quotient": 2, "remainder": 2}
 )

@@ -129,6 +129,9 @@ class _Printer:
                 return f"enqueue({self._list(arguments)}) on {grid}"
             case ir.Atomic(operator, array, indices, term):
                 return f"atomic {operator} {value(array)}[{self._list(indices)}], {value(term)}"
+            case ir.Swap(variable, array, indices, expected, new):
+                place = f"{value(array)}[{self._list(indices)}], {self._list((expected, new))}"
+                return f"let {self._declared(variable)} = swap({place})"
             case ir.Barrier():
                 return "barrier"
             case ir.Shuffle(variable, sent, lane):

@@ -36,6 +36,7 @@ from offloom.ir.nodes import (
     Stmt,
     Store,
     Stride,
+    Swap,
     Use,
     Var,
     Variable,
@@ -91,6 +92,8 @@ def operands(stmt: Stmt) -> tuple[Source, ...]:
             return () if stmt.value is None else (stmt.value,)
         case Store() | Atomic():
             return (stmt.array, *stmt.indices, stmt.value)
+        case Swap():
+            return (stmt.array, *stmt.indices, stmt.expected, stmt.value)
         case If():
             return (stmt.condition,)
         case Loop():
@@ -134,7 +137,7 @@ def walk(body: Iterable[Stmt]) -> Iterator[Stmt]:
 
 
 def introduced(stmt: Stmt) -> tuple[Variable, ...]:
-    if isinstance(stmt, Let | Shuffle):
+    if isinstance(stmt, Let | Shuffle | Swap):
         return (stmt.variable,)
     if isinstance(stmt, Loop | Launch):
         return (stmt.index,)
@@ -284,6 +287,10 @@ def rewrite_operands(stmt: Stmt, rule: Rule) -> Stmt:
         case Atomic():
             place, value = rewrite(Load(stmt.array, stmt.indices), rule), rewrite(stmt.value, rule)
             return Atomic(stmt.operator, place.array, place.indices, value, stmt.span)
+        case Swap():
+            place = rewrite(Load(stmt.array, stmt.indices), rule)
+            expected, value = _rewrite_all((stmt.expected, stmt.value), rule)
+            return Swap(stmt.variable, place.array, place.indices, expected, value, stmt.span)
         case Shuffle():
             return replace(stmt, value=rewrite(stmt.value, rule), source=rewrite(stmt.source, rule))
     return stmt
@@ -303,7 +310,7 @@ def substitute(body: Body, replacements: Mapping[Any, Source]) -> Body:
 
     def change(original: Stmt) -> Iterator[Stmt]:
         stmt = rewrite_operands(original, rule)
-        if isinstance(stmt, Assign | Let | Shuffle) and stmt.variable in replacements:
+        if isinstance(stmt, Assign | Let | Shuffle | Swap) and stmt.variable in replacements:
             target = rule(stmt.variable)
             if isinstance(target, Load):
                 yield Store(target.array, target.indices, cast(Any, stmt.value), stmt.span)

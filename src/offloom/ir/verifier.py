@@ -166,6 +166,10 @@ class _Verifier:
                 self._typed([value], variable.type, "the value")
                 self._typed([source], INDEX, "the source")
                 self._introduce(variable, depth)
+            case ir.Swap(variable, array, indices, expected, value):
+                self._indices(indices, self._array(array).ndim, "indices")
+                self._typed([expected, value], array.type.element, "the value")
+                self._introduce(variable, depth)
             case ir.Fail(_, values):
                 self._operands(values)
 

@@ -152,6 +152,8 @@ def hoist_checks(function: Function, planner: Planner) -> Function:
 
 
 def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loop:
+    if loop.declared:
+        return loop
     if loop.parallel and assigned_in(loop.body) <= defined_in(loop.body):
         return loop
     if planner.gpu and contains(loop.body, Use | Enqueue):
@@ -164,6 +166,18 @@ def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loo
         raise CompileError(problem, found.span, "Use range, or write to a separate array.")
     planner.obstacles[loop.span] = found.reason
     return replace(loop, parallel=False, reductions=())
+
+
+def keep_declared(function: Function, planner: Planner) -> Function:
+    """Drops the declared reductions whose updates have turned out to be dead."""
+
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        if not (isinstance(stmt, Loop) and stmt.reductions):
+            return (stmt,)
+        updated = assigned_in(stmt.body)
+        return (replace(stmt, reductions=tuple(r for r in stmt.reductions if r.target in updated)),)
+
+    return replace(function, body=map_statements(function.body, change))
 
 
 def find_parallel_loops(function: Function, planner: Planner) -> Function:

@@ -27,6 +27,7 @@ from offloom.ir.traverse import (
     assigned_in,
     bodies,
     defined_in,
+    has_loop,
     map_bodies,
     map_statements,
     walk,
@@ -175,7 +176,9 @@ class Mapper:
             if array.type.ndim and array.type.element.bits >= 32:
                 copied = Reduction(array, operator), room
                 yield _Variant(fits, partial(partition.by_lanes, with_polls(nest.body), copied))
-        if is_plain:
+        # A grid would leave a few long iterations all to one core.
+        is_uneven = self.gpu.emulated and nest.loops[0].declared and has_loop(nest.body)
+        if is_plain and not is_uneven:
             yield _Variant(make.TRUE, partial(plain_grid, placed, self.launcher, host))
         else:
             yield _Variant(make.TRUE, partial(partition.by_lanes, with_polls(nest.body)))

@@ -67,11 +67,14 @@ from offloom.plan.mapping import Mapper
 from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.support.span import Span
+from offloom.transform.dead_code import without_checks
 from offloom.transform.scratch import Scratch
 
 NUMBERS = "<numbers>"
 """The name of the arrays of cells."""
 _LONGEST_STRETCH = 64
+_MOST_ACCESSES = 48
+"""Of a loop in C whose sections are worked out. Flat subscripts make that slow."""
 
 S = TypeVar("S", bound=Stmt)
 
@@ -503,7 +506,11 @@ class _Offloader:
 
     def _prepare(self, body: Body, side: Side) -> None:
         footprints = Footprints(self.facts)
-        boxes = footprints.of(body)
+        is_declared = any(isinstance(stmt, Loop) and stmt.declared for stmt in body)
+        is_large = is_declared and len(list(accesses_in(body))) > _MOST_ACCESSES
+        # In C a failed check ends the program, and what it says is weaker than the loops' bounds.
+        plain = without_checks(body) if is_declared else body
+        boxes = footprints.roughly(body) if is_large else footprints.of(plain)
         if side == "device":
             self._note(body)
         elif not self.level.kernels_follow:

@@ -65,6 +65,8 @@ def has_tiny_launches(loop: Loop | Repeat, is_nest: Callable[[Stmt], bool]) -> E
         return not varying.isdisjoint(variables(nest.start, nest.stop, *places))
 
     nests = [stmt for stmt in walk(loop.body) if isinstance(stmt, Loop) and is_nest(stmt)]
+    if any(nest.declared for nest in nests):
+        return make.FALSE
     is_refused = isinstance(loop, Loop) and is_nest(loop)
     if not is_refused and not (nests and all(map(moves_on, nests))):
         return make.FALSE

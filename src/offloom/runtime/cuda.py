@@ -86,10 +86,10 @@ class CudaDevice(Device):
             driver.get(c_int, "cuDeviceGetAttribute", attribute, device)
             for attribute in (_MULTIPROCESSORS, _THREADS_PER_MULTIPROCESSOR, _MAJOR, _MINOR)
         )
-        self._arch = f"sm_{major}{minor}"
+        self.arch = f"sm_{major}{minor}"
         title = ctypes.create_string_buffer(256)
         driver.call("cuDeviceGetName", title, len(title), device)
-        gpu = nvrtc.model_gpu(self._arch)._replace(
+        gpu = nvrtc.model_gpu(self.arch)._replace(
             units=units, lanes_per_unit=lanes, has_blas=cublas.is_installed(driver.version // 1000)
         )
         capacity = driver.get(c_size_t, "cuDeviceTotalMem_v2", device)
@@ -99,7 +99,7 @@ class CudaDevice(Device):
         major, rest = divmod(self._driver.version, 1000)
         blas = 'none, so `@` uses offloom\'s own kernel. `pip install ".[cublas]"` adds it.'
         return {
-            "driver": f"CUDA {major}.{rest // 10}, {self._arch}",
+            "driver": f"CUDA {major}.{rest // 10}, {self.arch}",
             **super().facts(),
             "cuBLAS": "installed" if self.gpu.has_blas else blas,
         }
@@ -123,7 +123,7 @@ class CudaDevice(Device):
 
     def load_kernels(self, source: str, wide: bool) -> dict[int, Kernel]:
         driver, kernels = self._driver, {}
-        cubin = nvrtc.cached_cubin(source, self._arch, wide, driver.version // 1000)
+        cubin = nvrtc.cached_cubin(source, self.arch, wide, driver.version // 1000)
         with self._current():
             module = c_void_p(driver.get(c_void_p, "cuModuleLoadData", cubin))
             for number, name in kernel_names(source).items():
@@ -133,7 +133,7 @@ class CudaDevice(Device):
         return kernels
 
     def usage(self, source: str, lanes: Sequence[int]) -> list[KernelUsage]:
-        return nvrtc.ModelGpu(self._arch).usage(source, lanes)
+        return nvrtc.ModelGpu(self.arch).usage(source, lanes)
 
     def describe_error(self, code: int) -> str:
         advice = "\n  After this error CUDA is unusable until the process is restarted."

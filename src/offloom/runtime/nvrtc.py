@@ -74,6 +74,23 @@ def build_cubin(source: str, arch: str, wide: bool = False) -> bytes:
     return _build(source, arch, wide)[0]
 
 
+def build_ptx(source: str) -> bytes:
+    """With 64-bit offsets, for the oldest architecture that NVRTC has. Any later GPU runs it."""
+    require_installed()
+    nvrtc = _bindings()
+    oldest = min(arch for arch in nvrtc.nvrtcGetSupportedArchs()[1] if arch >= 60)
+    options = [f"-arch=compute_{oldest}".encode(), b"-DWIDE", b"-fmad=false", b"-w"]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    has_failed = int(nvrtc.nvrtcCompileProgram(program, len(options), options)[0])
+    what = "ProgramLog" if has_failed else "PTX"
+    text = b" " * getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1]
+    getattr(nvrtc, f"nvrtcGet{what}")(program, text)
+    nvrtc.nvrtcDestroyProgram(program)
+    if has_failed:
+        raise build_error("NVRTC", text.decode(errors="replace"))
+    return bytes(text)
+
+
 def cached_cubin(source: str, arch: str, wide: bool, driver_major: int) -> bytes:
     """Whichever NVRTC built it, it stays good for drivers of that major version."""
     shelf = cache.Shelf(source, arch, wide, _OPTIONS, driver_major)

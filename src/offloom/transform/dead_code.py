@@ -8,6 +8,7 @@ from offloom.ir.nodes import (
     Assign,
     Block,
     Body,
+    Check,
     If,
     Leave,
     Let,
@@ -16,7 +17,19 @@ from offloom.ir.nodes import (
     Store,
     Variable,
 )
-from offloom.ir.traverse import allocations, bodies, map_bodies, operands, variables, walk
+from offloom.ir.traverse import (
+    allocations,
+    bodies,
+    map_bodies,
+    map_statements,
+    operands,
+    variables,
+    walk,
+)
+
+
+def without_checks(body: Body) -> Body:
+    return map_statements(body, lambda stmt: () if isinstance(stmt, Check) else (stmt,))
 
 
 def remove_dead_code(body: Body) -> Body:

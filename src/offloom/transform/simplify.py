@@ -16,6 +16,7 @@ from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
+    Atomic,
     Block,
     Body,
     Call,
@@ -33,6 +34,7 @@ from offloom.ir.nodes import (
     Source,
     Stmt,
     Store,
+    Swap,
     Var,
     Variable,
 )
@@ -146,7 +148,7 @@ class _Forward:
         if kind is Var or kind is ArrayVar:
             node = self._aliases.get(node, node)
             return self._copies.get(node, node)
-        if kind is Op and any(type(arg) is Const for arg in node.args):
+        if kind is Op and any(type(arg) is Const for arg in node.args) and node.name != "block":
             match node:
                 case Op("lt", (value, Const(0.0))) if (
                     value.type.is_float and self._signs.is_never_negative(value)
@@ -166,7 +168,7 @@ class _Forward:
 
     def _invalidate(self, stmt: Stmt) -> None:
         for inner in walk([stmt]) if self._copies or self._loaded else ():
-            if isinstance(inner, Store | Call):
+            if isinstance(inner, Store | Call | Atomic | Swap):
                 self._loaded = {}
             elif isinstance(inner, Assign):
                 self._copies = {c: v for c, v in self._copies.items() if v is not inner.variable}
@@ -290,7 +292,7 @@ def _inline(body: Body, uses: Counter[Variable]) -> Body:
             if movable:
                 rule = replacing({v: value for v, (_, value, _) in movable.items()})
                 stmt = rewrite_operands(stmt, rule)
-        if bodies(stmt) or isinstance(stmt, Call):
+        if bodies(stmt) or isinstance(stmt, Call | Atomic | Swap):
             pending.clear()
             stmt = map_bodies(stmt, lambda inner: _inline(inner, uses))
         elif isinstance(stmt, Assign | Store):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from offloom.support.diagnostics import CompileError
 
-_FORTRAN = frozenset(".f .for .ftn .f77 .f90 .f95 .f03 .f08".split())
+FORTRAN = frozenset(".f .for .ftn .f77 .f90 .f95 .f03 .f08".split())
 _WITH_PATH = ("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-isysroot", "-I")
 _WITH_VALUE = ("-D", "-U", "-x")
 _ALONE = (
@@ -33,7 +33,7 @@ def commands_for(files: Sequence[str], build: str | None, flags: Sequence[str]) 
     names = {os.path.realpath(name): name for name in files or map(os.path.relpath, recorded)}
     commands = []
     for path, name in names.items():
-        if os.path.splitext(name)[1].lower() in _FORTRAN:
+        if os.path.splitext(name)[1].lower() in FORTRAN:
             if files:
                 raise CompileError(f"{name} is Fortran, and offloom reads only C and C++")
             continue

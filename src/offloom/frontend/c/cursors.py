@@ -167,10 +167,19 @@ def is_in_system_header(cursor: Cursor) -> bool:
     )
 
 
-def edge(cursor: Cursor) -> tuple[int, int]:
-    """The file's handle and the offset at which it starts. Macros count where used."""
+def presumed_file(cursor: Cursor) -> str:
+    """As line markers have it."""
+    location = _function("getCursorLocation", cindex.SourceLocation, cindex.Cursor)(cursor)
+    name = cindex._CXString()
+    locate = _function("getPresumedLocation", None, cindex.SourceLocation, *[ctypes.c_void_p] * 3)
+    locate(location, ctypes.byref(name), None, None)
+    return str(cindex._CXString.from_result(name))
+
+
+def edge(cursor: Cursor, side: str = "Start") -> tuple[int, int]:
+    """The file's handle and the offset at which it starts, or ends. Macros count where used."""
     extent = _function("getCursorExtent", cindex.SourceRange, cindex.Cursor)(cursor)
-    location = _function("getRangeStart", cindex.SourceLocation, cindex.SourceRange)(extent)
+    location = _function(f"getRange{side}", cindex.SourceLocation, cindex.SourceRange)(extent)
     file, offset = ctypes.c_void_p(), ctypes.c_uint()
     locate = _function("getExpansionLocation", None, cindex.SourceLocation, *[ctypes.c_void_p] * 4)
     locate(location, ctypes.byref(file), None, None, ctypes.byref(offset))

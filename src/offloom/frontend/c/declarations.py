@@ -68,9 +68,11 @@ class Unit:
     def __init__(self, parsed: Parsed, linker: Linker) -> None:
         self.parsed, self.linker = parsed, linker
         self.globals: list[tuple[str, Variable]] = []
+        self.own_globals: dict[Variable, None] = {}
+        """Those that it defines."""
         self.defined: list[Cursor] = []
         self.is_cpp = (
-            not parsed.command.path.endswith((".c", ".h")) or "c++" in parsed.command.flags
+            not parsed.command.path.endswith((".c", ".h", ".i")) or "c++" in parsed.command.flags
         )
         self._types: dict[int, Type] = {}
         self._records: dict[int, Record] = {}
@@ -103,6 +105,8 @@ class Unit:
             elif sort == Kind.VARIABLE:
                 variable = self.variable(cursor)
                 variable.is_on_device |= self._device_depth > 0
+                if cursor.storage_class != StorageClass.EXTERN or cursor.is_definition():
+                    self.own_globals[variable] = None
                 if kind(cursors.parent(cursor)) not in RECORDS:
                     self.globals.append((prefix + variable.name, variable))
             elif sort in FUNCTIONS and cursor.is_definition():
@@ -139,6 +143,12 @@ class Unit:
         if source := self.source(handle):
             return Location(source, source.original(offset), function)
         return Location(self.parsed.sources[0], 0, function)
+
+    def extent(self, cursor: Cursor) -> tuple[int, int]:
+        """In a file that has been preprocessed."""
+        source = self.parsed.sources[0]
+        start, end = cursors.edge(cursor)[1], cursors.edge(cursor, "End")[1]
+        return source.original(start), source.original(end - 1, is_last=True) + 1
 
     def holds_code(self, written: Written) -> bool:
         if written.source not in self.parsed.sources:
@@ -241,7 +251,7 @@ class Unit:
             if written and (type.kind != "array" or kind(written[0]) == Kind.INIT_LIST):
                 initial = Reader(self, name).expression(written[0])
         offset = max(cursor.get_field_offsetof(), 0) // 8
-        return Field(name, offset, type, access, overlaps, initial)
+        return Field(name, offset, type, access, overlaps, initial, cursor.is_bitfield())
 
     # --- Variables and functions ---
 
@@ -269,6 +279,7 @@ class Unit:
                 self._key(cursor), replace(variable, is_static=True, is_defined=False)
             )
             variable.is_exported = cursor.linkage == LinkageKind.EXTERNAL
+            variable.is_thread_local = cursor.tls_kind != cindex.TLSKind.NONE
             if cursor.storage_class != StorageClass.EXTERN or initial is not None:
                 variable.is_defined = True
             if type.size > variable.type.size:
@@ -357,6 +368,4 @@ def _origin(cursor: Cursor) -> Literal["user", "c", "c++", "system"]:
         return "user"
     if _is_in_library(cursor):
         return "c++"
-    return (
-        "c" if _STANDARD_HEADER.fullmatch(cursors.file_name(cursors.edge(cursor)[0])) else "system"
-    )
+    return "c" if _STANDARD_HEADER.fullmatch(cursors.presumed_file(cursor)) else "system"

@@ -16,21 +16,21 @@ _NAME_WORDS = frozenset(
     """target data enter exit update teams distribute parallel for simd loop sections section single
     master masked critical atomic barrier taskwait taskyield taskgroup task taskloop flush ordered
     cancel cancellation point declare end begin requires threadprivate scan depobj scope tile unroll
-    error nothing interop dispatch allocate assume assumes metadirective""".split()
+    error nothing interop dispatch allocate assume assumes metadirective offloom""".split()
 )
 _DECLARATIVE = frozenset("declare end begin requires threadprivate allocate assumes".split())
 _STANDALONE = frozenset(
     """barrier taskwait taskyield flush cancel cancellation scan depobj error nothing
-    interop""".split()
+    interop offloom""".split()
 )
 _LISTS = frozenset(
     """map to from private firstprivate lastprivate reduction in_reduction is_device_ptr depend
-    has_device_addr use_device_ptr use_device_addr""".split()
+    has_device_addr use_device_ptr use_device_addr copyin extent""".split()
 )
 _VALUES = frozenset("if device num_teams thread_limit num_threads".split())
 _OTHER_CLAUSES = frozenset(
     """nowait collapse shared default defaultmap schedule dist_schedule simdlen safelen aligned
-    linear order ordered bind proc_bind allocate uses_allocators nontemporal copyin device_type
+    linear order ordered bind proc_bind allocate uses_allocators nontemporal device_type
     read write update capture compare seq_cst acq_rel release acquire relaxed untied mergeable final
     priority grainsize num_tasks nogroup copyprivate task_reduction hint threads affinity detach
     filter sizes partial full inclusive exclusive taskgroup destroy weak fail doacross""".split()
@@ -114,8 +114,10 @@ class Directive:
     def operands(self) -> Iterator[tuple[Clause, Item, tuple[str, ...]]]:
         """Each item that matters, with C for its value, or for its first and its last element."""
         for clause in () if self.is_declarative else self.clauses:
-            if clause.name in _VALUES:
+            if clause.name in _VALUES or clause.name == "collapse":
                 yield from ((clause, item, (item.text,)) for item in clause.items[-1:])
+            elif clause.name.endswith("schedule"):
+                yield from ((clause, item, (item.text,)) for item in clause.items[1:])
             elif clause.name in _LISTS and not _has_own_names(clause):
                 yield from ((clause, item, _ends(item.text)) for item in clause.items)
 

@@ -81,7 +81,7 @@ def _in_sequence(body: Sequence[Stmt], source: Source, opening: int, closing: in
             end = mark_gaps(stmt, following)
             is_enclosable = end is not None and not isinstance(stmt, Declare | Pragma)
             if not isinstance(stmt, Label):
-                stmt.before = Gap(source, _with_pragmas(source, start), False, start, is_enclosable)
+                stmt.before = Gap(source, with_pragmas(source, start), False, start, is_enclosable)
             if end is not None:
                 stmt.after = Gap(source, end, True, start, is_enclosable)
         previous = max(start, previous)
@@ -91,7 +91,7 @@ def _in_body(body: Stmt, parent: int, limit: int) -> int | None:
     source, start, _ = body.location
     end = mark_gaps(body, limit) if start > parent else None
     if end is not None and source.code[start : start + 1] != b"{":
-        extent = (_with_pragmas(source, start), end)
+        extent = (with_pragmas(source, start), end)
         if not re.search(rb"#\s*(if|el|endif)", source.code[parent : extent[1]]):
             body.before = Gap(source, extent[0], False, start, False, extent)
             body.after = Gap(source, end, True, start, False, extent)
@@ -107,7 +107,7 @@ def _end_of(source: Source, start: int, limit: int, last: bytes) -> int | None:
     return None
 
 
-def _with_pragmas(source: Source, start: int) -> int:
+def with_pragmas(source: Source, start: int) -> int:
     """A loop's other pragmas must stay next to it."""
     while (line := source.line_start(start)) and not source.code[line:start].strip():
         above = source.line_start(line - 1)

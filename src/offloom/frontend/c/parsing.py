@@ -121,6 +121,8 @@ class Parser:
 
     def _refuse_errors(self, unit: Any) -> None:
         errors = [d for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error]
+        if unit.spelling.endswith(".i"):  # Another compiler has vouched for its own headers.
+            errors = [error for error in errors if not error.location.is_in_system_header]
         lines = []
         for error in errors[:_MOST_ERRORS]:
             where = error.location

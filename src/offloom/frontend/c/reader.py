@@ -122,9 +122,12 @@ class Reader:
         if sort == Kind.ATTRIBUTED and (parts := children(cursor)):
             return self._statements(parts[-1])
         if cursors.is_expression(cursor):
-            pragma = self._pragma(cursor, None, where)
-            return [pragma or syntax.Evaluate(where, self.expression(cursor))]
-        return [self._plain(cursor, where)]
+            stmt = self._pragma(cursor, None, where)
+            stmt = stmt or syntax.Evaluate(where, self.expression(cursor))
+        else:
+            stmt = self._plain(cursor, where)
+        stmt.cursor = cursor
+        return [stmt]
 
     def _plain(self, cursor: Cursor, where: Location) -> Stmt:
         if kind(cursor) == Kind.COMPOUND:
@@ -218,6 +221,11 @@ class Reader:
     # --- Expressions ---
 
     def expression(self, cursor: Cursor) -> Expr:
+        found = self._expression(cursor)
+        found.cursor = cursor
+        return found
+
+    def _expression(self, cursor: Cursor) -> Expr:
         sort, type = kind(cursor), self.unit.type(cursors.type_of(cursor))
         if sort in (Kind.INTEGER, Kind.PARENTHESES) and (macro := self._macro(cursor, type)):
             return macro
@@ -263,7 +271,7 @@ class Reader:
     def _rare(self, cursor: Cursor, type: Type, parts: list[Cursor]) -> Expr:
         match kind(cursor):
             case Kind.STRING:
-                return Literal(type, None)
+                return Literal(type, None, spelling=cursor.spelling)
             case Kind.NULL | Kind.NULLPTR:
                 return Literal(type, 0)
             case Kind.THIS:

@@ -7,6 +7,7 @@ Lines keep their numbers, and `Source.original` undoes the shift of offsets.
 from __future__ import annotations
 
 import bisect
+import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,7 @@ _SKIPPED = re.compile(
 )
 _PRAGMA = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(#[ \t]*pragma[ \t]+omp\b)([^\r\n]*)", re.MULTILINE)
 _OPERATOR = re.compile(rb'\b_Pragma(?=\s*\(\s*(?:"\s*omp\b|[^"\s]))')
+_LINE_MARKER = re.compile(rb'^# (\d+) "(.*)"', re.MULTILINE)
 _DEFINITION = re.compile(rb"^[ \t]*#[ \t]*(define|undef)[ \t]+(\w+)([^\r\n]*)", re.MULTILINE)
 
 
@@ -76,11 +78,14 @@ class Source:
             at = end
         return bytes(marked + data[at:])
 
-    def original(self, offset: int) -> int:
-        """Where an offset of the marked text is in the file. A marker is at its line's `#`."""
+    def original(self, offset: int, is_last: bool = False) -> int:
+        """Where an offset of the marked text is in the file.
+
+        A marker is at its line's `#`, or with `is_last` at the directive's last character.
+        """
         index = bisect.bisect_right(self._marked_ends, offset)
         if index < len(self._replaced) and offset >= self._replaced[index][0]:
-            return self._replaced[index][1]
+            return self._replaced[index][2] - 1 if is_last else self._replaced[index][1]
         return (
             offset - self._marked_ends[index - 1] + self._replaced[index - 1][2]
             if index
@@ -103,7 +108,23 @@ class Source:
         text = self.data[start : self.line_end(offset)].decode(errors="replace").rstrip()
         column = len(self.data[start:offset].decode(errors="replace"))
         line = bisect.bisect_right(self._line_starts, offset)
-        return Span(self.name, line, column, len(text), function, text)
+        name, at = self.name, bisect.bisect_right(self._line_markers, (line,))
+        if at:
+            marker, first, name = self._line_markers[at - 1]
+            line += first - marker - 1
+        return Span(name, line, column, len(text), function, text)
+
+    @cached_property
+    def _line_markers(self) -> list[tuple[int, int, str]]:
+        """Of preprocessed text: each one's own line, and the line and file that it announces."""
+        return [
+            (
+                bisect.bisect_right(self._line_starts, m.start()),
+                int(m[1]),
+                os.fsdecode(m[2].decode("unicode_escape").encode("latin-1")),
+            )
+            for m in (_LINE_MARKER.finditer(self.data) if self.path.endswith(".i") else ())
+        ]
 
     @cached_property
     def indents_directives(self) -> bool:

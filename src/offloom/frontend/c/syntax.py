@@ -49,6 +49,10 @@ class Type:
         return self.kind in ("array", "record")
 
     @property
+    def is_constant(self) -> bool:
+        return self.is_const or (self.kind == "array" and self.target.is_constant)
+
+    @property
     def is_address(self) -> bool:
         return self.kind in ("pointer", "array")
 
@@ -66,6 +70,7 @@ class Field(NamedTuple):
     overlaps: bool = False
     """It shares bytes with others: a bit field, or a member of a union."""
     initial: Expr | None = None
+    is_bit_field: bool = False
 
 
 class Layout(NamedTuple):
@@ -133,6 +138,7 @@ class Variable:
     """It is `declare target`."""
     is_linked: bool = False
     """It is `declare target link`: functions on the device can use it while it is mapped."""
+    is_thread_local: bool = False
     cleanup: str | None = None
     """The function that GNU's attribute of that name calls."""
     count: Expr | None = None
@@ -191,6 +197,8 @@ class Function:
 @dataclass(eq=False)
 class Expr:
     type: Type
+    cursor: object = field(default=None, kw_only=True)
+    """libclang's, with any parentheses. `Unit.extent` tells where it is."""
 
 
 @dataclass(eq=False)
@@ -199,6 +207,8 @@ class Literal(Expr):
     """None for a string."""
     name: str | None = None
     """The macro or the enumerator."""
+    spelling: str = ""
+    """Of a string, with its quotes."""
 
 
 @dataclass(eq=False)
@@ -348,6 +358,7 @@ class Stmt:
     location: Location
     before: Gap | None = field(default=None, kw_only=True)
     after: Gap | None = field(default=None, kw_only=True)
+    cursor: object = field(default=None, kw_only=True)
 
 
 @dataclass(eq=False)

@@ -1,5 +1,11 @@
 /* The geometry of copies, and doing them on the host. */
 
+static void section_from_array(Section *section, const char *origin, const Array *array) {
+    start_section(section, array->data - origin, array->dtype->size);
+    for (int axis = 0; axis < array->ndim; axis++)
+        repeat_section(section, array->shape[axis], array->strides[axis]);
+}
+
 enum { MOST_PITCH = 0x7fffffff, THREADED_BYTES = 1 << 20, MOST_COPYING_THREADS = 8 };
 
 static Box contiguous_box(int direction, Side to, Side from, ol_index bytes) {

@@ -44,12 +44,6 @@ static void section_from_axes(Section *section, ol_index start, ol_index element
     }
 }
 
-static void section_from_array(Section *section, const char *origin, const Array *array) {
-    start_section(section, array->data - origin, array->dtype->size);
-    for (int axis = 0; axis < array->ndim; axis++)
-        repeat_section(section, array->shape[axis], array->strides[axis]);
-}
-
 static void merge_axes(Section *section) {
     ol_index kept = 0;
     for (const Repeat *axis = section->axes; axis < section->axes + section->ndim; axis++) {

@@ -1,0 +1,1 @@
+"""`offloom cc`. Start with `steps.py`."""

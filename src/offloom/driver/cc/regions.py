@@ -1,0 +1,151 @@
+"""From one region to functions for the host that launch its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from offloom.analysis.aliasing import written_in
+from offloom.driver.compiler import C_PASSES, dump
+from offloom.frontend.c.regions.constructs import translate
+from offloom.frontend.c.regions.interface import Outcome, Region, Surroundings, flat_array
+from offloom.frontend.c.regions.values import INT, Root, Unsupported
+from offloom.frontend.c.syntax import Pragma
+from offloom.ir import make
+from offloom.ir.nodes import ArrayVar, Block, Body, Function, Loop, Repeat, Swap, Variable
+from offloom.ir.sketch import Sketch
+from offloom.ir.traverse import clone, contains, free_in, has_loop, nodes_in, walk
+from offloom.ir.types import F64, I64
+from offloom.plan import loops
+from offloom.plan.planner import Planner
+from offloom.support import settings
+from offloom.support.boundary import Options
+from offloom.support.diagnostics import DeviceError
+from offloom.target.cpu import Cpu
+from offloom.target.gpu import Gpu
+from offloom.transform.exclusion import Log, with_lock, with_log
+from offloom.transform.fission import Divergence, Room, split_teams
+from offloom.transform.simplify import simplify
+
+DRAIN = Outcome("call", "offloom_drain")
+_LARGEST_ANALYSED = 2500
+"""In expression nodes. A larger region has only the parallel loops that it declares."""
+_PRIVATE_BYTES = 1 << 28
+_THREADS_PER_CORE = 4
+
+
+class Compiled(NamedTuple):
+    number: int
+    region: Region
+    log: Log
+    parameters: tuple[Variable, ...]
+    written: set[Variable]
+    versions: list[Function]
+    """The first is right in any case."""
+    apart: list[tuple[Root, Root]]
+    """What must be different blocks for a second version to be right."""
+    remarks: list[str]
+
+
+def compile_region(
+    pragma: Pragma, surroundings: Surroundings, options: Options, cpu: Cpu, gpu: Gpu, number: int
+) -> Compiled:
+    region = translate(pragma, surroundings)
+    span = region.span
+    too_much = surroundings.fault(span, "this prints more than a region's buffer of 8 MiB holds")
+    log = Log(flat_array("log", I64), flat_array("log", F64), surroundings.number(DRAIN), too_much)
+    no_memory = surroundings.fault(span, "there is no memory left for this region")
+    body = with_log(_for_one_thread(region, gpu, no_memory), log)
+    body = simplify(Function("", (), body)).body
+    parameters, written = tuple(free_in(body)), set[Variable](written_in(body))
+    sure, possible = _overlaps(region, log, set(parameters), written)
+    general = Function(f"region_{number}", parameters, body, out_of_memory=no_memory)
+    versions = [replace(general, overlaps=frozenset({*sure, *possible}))]
+    is_analysed = len(nodes_in(body)) <= _LARGEST_ANALYSED and not contains(body, Swap)
+    inner = (s.body for s in walk(body) if isinstance(s, Loop) and s.declared)
+    if possible and is_analysed and any(map(has_loop, inner)):
+        versions.append(
+            replace(
+                general, name=f"region_{number}_apart", body=clone(body), overlaps=frozenset(sure)
+            )
+        )
+    lowered = [_lowered(own, Planner(options, cpu, gpu), is_analysed) for own in versions]
+    apart = list(dict.fromkeys(possible.values())) if versions[1:] else []
+    return Compiled(
+        number, region, log, parameters, written, lowered, apart, list(_remarks(region, body))
+    )
+
+
+def _for_one_thread(region: Region, gpu: Gpu, no_memory: int) -> Body:
+    threads = gpu.units * (_THREADS_PER_CORE if gpu.emulated else gpu.lanes_per_unit // 4)
+    room = Room(threads, _PRIVATE_BYTES, not gpu.emulated, no_memory)
+    try:
+        body = split_teams(region.body, region.teamwork, room)
+    except Divergence as divergence:
+        raise Unsupported(divergence.refusal.span, divergence.refusal.reason) from None
+    critical = region.teamwork.critical
+    locked = next((s for s in walk(body) if isinstance(s, Block) and s.label in critical), None)
+    if locked is None:
+        return body
+    if gpu.polls_atomically:
+        raise Unsupported(locked.span, "OpenCL 1.2 has no lock that works between a GPU's groups")
+    code = Sketch(region.span)
+    lock = code.array("lock", INT, [make.ONE], "global", failure=no_memory)
+    code.store(lock, [make.ZERO], make.const(0, INT))
+    return (*code.body, *with_lock(body, critical, lock))
+
+
+def _overlaps(
+    region: Region, log: Log, used: set[Variable], written: set[Variable]
+) -> tuple[set[frozenset[ArrayVar]], dict[frozenset[ArrayVar], tuple[Root, Root]]]:
+    """The pairs of arrays that share memory in any case, and those that do if two blocks are one.
+
+    C promises that memory is not used as two types, except as bytes or in a union.
+    """
+    arrays = [(w.array, root) for root in region.roots.values() for w in root.windows.values()]
+    everything = [*arrays, *((array, None) for array in region.heaps.values())]
+    sure: set[frozenset[ArrayVar]] = set()
+    if used.issuperset(log[:2]):
+        sure.add(frozenset((log.integers, log.floats)))
+    possible = {}
+    for (first, mine), (second, theirs) in combinations((e for e in everything if e[0] in used), 2):
+        types, pair = (
+            {first.type.element, second.type.element},
+            frozenset[ArrayVar]((first, second)),
+        )
+        is_alike = len(types) == 1 or region.has_unions or any(type.bits == 8 for type in types)
+        if pair.isdisjoint(written) or not is_alike:
+            continue
+        if mine is None or theirs is None or mine is theirs:
+            sure.add(pair)
+        elif mine.path or theirs.path:
+            possible[pair] = mine, theirs
+    return sure, possible
+
+
+def _lowered(function: Function, planner: Planner, is_analysed: bool) -> Function:
+    function = loops.keep_declared(function, planner)
+    try:
+        for run in (loops.find_parallel_loops, *C_PASSES) if is_analysed else C_PASSES:
+            function = run(function, planner)
+            if settings.dump_ir():
+                dump(run.__name__, function)
+    except DeviceError as error:
+        raise Unsupported(
+            function.body[0].span, str(error).partition("\n")[0].rstrip(".")
+        ) from None
+    for remark in planner.remarks:
+        if remark.kind == "host" and (reason := remark.message.partition("one kernel, since ")[2]):
+            raise Unsupported(remark.span, reason)
+    return function
+
+
+def _remarks(region: Region, body: Body) -> Iterator[str]:
+    sizes = {team.size: team for team in region.teamwork.teams.values() if team.is_counted}
+    for stmt in walk(body):
+        is_team = isinstance(stmt, Loop) and stmt.declared and contains(stmt.body, Loop | Repeat)
+        if is_team and sizes and stmt.stop is region.host_threads:  # type: ignore[union-attr]
+            yield "this has only as many threads as the host, since it asks for their numbers"
+            return

@@ -1,0 +1,165 @@
+/* Opening the device, and loading the program's kernels. */
+
+static Device device;
+static void **kernels;
+
+static void must(int code, const char *doing) {
+    if (code == NO_ROOM)
+        offloom_fail("the device is out of memory");
+    if (code)
+        offloom_fail("the %s driver failed with error %d while %s",
+                     offloom_program.is_cuda ? "CUDA" : "OpenCL", code, doing);
+}
+
+__attribute__((noreturn)) static void lacks(const char *what, const char *remedy) {
+    offloom_fail("%s.\n  %s, or set OMP_TARGET_OFFLOAD=disabled to run on the host.", what, remedy);
+}
+
+static void *function_of(const char *name) {
+    void *function = dlsym(RTLD_DEFAULT, name);
+    if (!function && !(function = dlsym(device.is.library, name)))
+        offloom_fail("the driver is too old: it lacks %s", name);
+    return function;
+}
+
+/* The arguments must have the very types that the function takes. */
+#define CALL(result, name, ...) ((result (*)())function_of(#name))(__VA_ARGS__)
+
+static int wanted_device(const char *family) {
+    const char *name = getenv("OFFLOOM_DEVICE");
+    size_t length = strlen(family);
+    return name && !strncmp(name, family, length) && name[length] == ':' ? atoi(name + length + 1) : 0;
+}
+
+static void open_cuda(void) {
+    int own;
+    void *module;
+    if (!(device.is.library = dlopen("libcuda.so.1", RTLD_NOW)))
+        lacks("the NVIDIA driver (libcuda.so.1) was not found", "Install it");
+    if (CALL(int, cuInit, 0) || CALL(int, cuDeviceGet, &own, wanted_device("cuda")))
+        lacks("the NVIDIA driver sees no such GPU", "Look at `nvidia-smi` and at OFFLOOM_DEVICE");
+    must(CALL(int, cuDevicePrimaryCtxRetain, &device.is.context, own), "starting");
+    must(CALL(int, cuCtxPushCurrent_v2, device.is.context), "starting");
+    if (offloom_program.kernel_count &&
+        (!offloom_program.cubin || CALL(int, cuModuleLoadData, &module, offloom_program.cubin)))
+        must(CALL(int, cuModuleLoadData, &module, offloom_program.code),
+             "loading the kernels; it may be older than the NVRTC that built them");
+    for (int index = 0; index < offloom_program.kernel_count; index++)
+        must(CALL(int, cuModuleGetFunction, kernels + index, module, offloom_program.kernels[index]),
+             "loading the kernels");
+    CALL(int, cuCtxPopCurrent_v2, &module);
+    device.backend = &offloom_cuda;
+    device.is.most_groups = 0x7fffffff;
+}
+
+/* GPUs come first. */
+static void *find_opencl_device(int wanted) {
+    enum { MOST = 64, GPU = 4, ALL_OTHERS = 2 | 8 };
+    void *platforms[MOST], *found[MOST];
+    unsigned platform_count = 0, count;
+    CALL(int, clGetPlatformIDs, MOST, platforms, &platform_count);
+    for (unsigned long type = GPU; type <= ALL_OTHERS; type += ALL_OTHERS - GPU)
+        for (unsigned index = 0; index < platform_count && index < MOST; index++) {
+            if (CALL(int, clGetDeviceIDs, platforms[index], type, MOST, found, &count))
+                continue;
+            if (wanted < (int)count)
+                return found[wanted];
+            wanted -= count;
+        }
+    lacks("there is no such OpenCL device", "Install a driver, such as `pocl-opencl-icd`");
+}
+
+static void open_opencl(void) {
+    enum { SINGLE_CONFIG = 0x101B, CORRECTLY_ROUNDED = 1 << 7, BUILD_LOG = 0x1183 };
+    if (!(device.is.library = dlopen("libOpenCL.so.1", RTLD_NOW)))
+        lacks("libOpenCL.so.1 was not found", "Install a driver, such as `pocl-opencl-icd`");
+    void *own = find_opencl_device(wanted_device("opencl")), *none = 0;
+    int code;
+    device.is.context = CALL(void *, clCreateContext, none, 1, &own, none, none, &code);
+    must(code, "starting");
+    device.is.queue = CALL(void *, clCreateCommandQueue, device.is.context, own, 0UL, &code);
+    must(code, "starting");
+    device.backend = &offloom_opencl;
+    device.is.most_groups = 0x7fffffff / 1024;
+    if (!offloom_program.kernel_count)
+        return;
+
+    unsigned long floats = 0;
+    CALL(int, clGetDeviceInfo, own, SINGLE_CONFIG, sizeof floats, &floats, none);
+    const char *options = floats & CORRECTLY_ROUNDED
+                              ? "-cl-std=CL1.2 -w -DWIDE -cl-fp32-correctly-rounded-divide-sqrt"
+                              : "-cl-std=CL1.2 -w -DWIDE";
+    void *program = CALL(void *, clCreateProgramWithSource, device.is.context, 1,
+                         &offloom_program.code, none, &code);
+    must(code, "loading the kernels");
+    if (CALL(int, clBuildProgram, program, 1, &own, options, none, none)) {
+        static char log[1 << 16];
+        CALL(int, clGetProgramBuildInfo, program, own, BUILD_LOG, sizeof log - 1, log, none);
+        offloom_fail("the OpenCL compiler did not build the kernels:\n%.800s", log);
+    }
+    for (int index = 0; index < offloom_program.kernel_count; index++) {
+        kernels[index] = CALL(void *, clCreateKernel, program, offloom_program.kernels[index], &code);
+        must(code, "loading the kernels");
+    }
+}
+
+static void open_device(void) {
+    kernels = needed(calloc(offloom_program.kernel_count + 1, sizeof *kernels));
+    offloom_program.is_cuda ? open_cuda() : open_opencl();
+    const char *missing = device.backend->bind(device.is.library);
+    if (missing)
+        offloom_fail("the driver is too old: it lacks %s", missing);
+}
+
+static ol_index nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void finish(void) {
+    static void *marker;
+    int code;
+    ol_index start = nanoseconds();
+    must(device.backend->mark(&device, &marker), "waiting");
+    while ((code = device.backend->reach(&device, marker, nanoseconds() - start)) == PENDING) {}
+    must(code, "running a kernel or a copy");
+}
+
+/* --- For `offloom profile` --- */
+
+static const Recorder *recorder;
+static const char *site; /* of what is being done */
+
+static uint32_t text_number(const char *text) {
+    return ((uint32_t (*)(const char *))dlsym(RTLD_DEFAULT, "offloom_add_text"))(text);
+}
+
+static Event event_about(Block *block, int kind, ol_index start) {
+    enum { SITES = 1024 };
+    static struct { const char *text; uint32_t number; } sites[SITES];
+    __auto_type known = sites + (size_t)site % SITES;
+    if (known->text != site)
+        known->text = site, known->number = text_number(site);
+    Event event = {.kind = kind, .flags = NEEDED, .site = known->number, .start = start,
+                   .duration = nanoseconds() - start};
+    if (block && !block->name_text) {
+        char text[256];
+        snprintf(text, sizeof text, ";%.200s;;0;0;;", block->name ? block->name : "linked data");
+        block->name_text = text_number(text);
+    }
+    if (block) {
+        event.name = block->name_text, event.mapping = block->mapping;
+        event.array = event.address = (uint64_t)block->start, event.bytes = block->size;
+    }
+    return event;
+}
+
+static void record_event(Block *block, int kind, ol_index start) {
+    if (!recorder || (block && block->is_scratch))
+        return;
+    if (kind == ALLOCATE)
+        block->mapping = recorder->new_mapping();
+    Event event = event_about(block, kind, start);
+    recorder->record(&event, 0, 0);
+}
