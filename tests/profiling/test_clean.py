@@ -85,6 +85,25 @@ PROGRAMS = {
           }
           show(a, N);
         }""",
+    "sections that do not start at 0": """
+        int main(void) {
+          double *a = ramp(1), *b = ramp(2);
+        #pragma omp target data map(to: a[1:N - 2]) map(from: b[1:N - 2])
+        KERNEL
+          for (int i = 1; i < N - 1; i++) b[i] = a[i] + 1;
+          show(b, N);
+        }""",
+    "a small object that is new in each call": """
+        int main(void) {
+          double *a = ramp(1);
+        #pragma omp target data map(tofrom: a[0:N])
+          for (int t = 0; t < 3; t++) {
+            struct { double x, y, z; } shift = {t, 2 * t, 3 * t};
+        KERNEL map(to: shift)
+            for (int i = 0; i < N; i++) a[i] += shift.x + shift.y + shift.z;
+          }
+          show(a, N);
+        }""",
     "halos that the host exchanges": """
         int main(void) {
           double *u = ramp(1);

@@ -246,3 +246,32 @@ def test_the_routines_are_placed_and_named_by_their_source_line(profiled):
         logged=False,
     )
     assert run.found == [("duplicate-transfer", "a", run.line("omp_target_memcpy"), 3)]
+
+
+def test_a_copy_within_a_device_is_no_round_trip(profiled):
+    text = """
+        int main(void) {
+          double *a = ramp(1), *d = omp_target_alloc(8 * N, 0), *e = omp_target_alloc(8 * N, 0);
+          omp_target_memcpy(d, a, 8 * N, 0, 0, 0, omp_get_initial_device());
+          omp_target_memcpy(e, d, 8 * N, 0, 0, 0, 0);
+        KERNEL is_device_ptr(e)
+          for (int i = 0; i < N; i++) e[i] *= 2;
+        }"""
+    assert profiled(text, logged=False).found == []
+
+
+def test_small_arrays_and_fetched_ones_can_be_stale(profiled):
+    run = profiled("""
+        int main(void) {
+          double small[8] = {1}, *a = ramp(1);
+        #pragma omp target data map(to: small, a[0:N])
+          for (int t = 0; t < 3; t++) {
+        KERNEL map(tofrom: a[0:N])
+            for (int i = 0; i < N; i++) a[i] += small[0];
+        #pragma omp target update from(a[0:N])
+            for (int i = 0; i < N; i++) a[i] *= 2;
+            small[0] += 1;
+          }
+        }""")
+    line = run.line("map(tofrom")
+    assert run.found == [("stale-read", "a", line, 2), ("stale-read", "small", line, 2)]

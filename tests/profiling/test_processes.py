@@ -1,5 +1,6 @@
 """Threads, devices, processes, and programs that end badly."""
 
+import json
 import os
 import signal
 import subprocess
@@ -185,6 +186,11 @@ def test_a_build_that_cannot_be_observed_is_named(system_tool, tmp_path, compile
     (tmp_path / "p.c").write_text(text)
     subprocess.run([system_tool(compiler), flag, "p.c", "-o", "p"], cwd=tmp_path, check=True)
     _assert_nothing_seen(profile(tmp_path, "./p"), reason)
+
+
+def test_a_report_can_go_to_a_pipe(wasteful):
+    command = [*PROFILE, "--json", "/dev/stdout", "--", wasteful]
+    assert json.loads(subprocess.run(command, capture_output=True).stdout)["schema"] == 1
 
 
 def test_bad_usage_is_refused_before_the_run(wasteful, tmp_path):

@@ -37,6 +37,14 @@ def test_numpy_arrays_that_are_passed_in_a_loop_are_found(accelerator):
         assert finding["fix"] in str(recording)
 
 
+def test_an_array_without_a_name_goes_by_its_parameters(accelerator):
+    step, fields = ol.jit(relax, device=accelerator), [np.arange(5000.0), np.arange(5000.0)]
+    with ol.profile() as recording:
+        for _ in range(3):
+            step(fields[0], fields[1])
+    assert _transfers(recording) == [("duplicate-transfer", "force", 2), ("round-trip", "u", 2)]
+
+
 def test_the_fix_leaves_nothing_to_find(accelerator):
     step = ol.jit(relax)
     with ol.profile() as recording:

@@ -57,6 +57,8 @@ def _check_outputs(outputs: Mapping[str, Path], command: Sequence[str]) -> None:
         if os.path.realpath(path) in taken:
             raise click.UsageError(f"--{form} would overwrite {path}")
         taken.add(os.path.realpath(path))
+        if path.exists() and not path.is_file():
+            continue
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise click.UsageError(f"--{form}: nothing can be written in {folder}")

@@ -78,19 +78,21 @@ class Emitted(NamedTuple):
 def emit_c(function: Function, cpu: Cpu, gpu: Gpu | None = None) -> Emitted:
     module = Module(gpu) if gpu else None
     printer = _HostPrinter(cpu, module)
-    host = printer.source(printer.function(function, "int offloom_main"))
-    return Emitted(host, module.source(), tuple(module.lanes)) if module else Emitted(host, "", ())
+    return _emitted(printer.source(printer.function(function, "int offloom_main")), module)
 
 
 def emit_functions(
-    functions: Sequence[Function], cpu: Cpu, gpu: Gpu, with_lines: bool = False
+    functions: Sequence[Function], cpu: Cpu, gpu: Gpu | None, with_lines: bool = False
 ) -> Emitted:
     """For a program without Python. They keep their names, and share one module of kernels."""
-    module = Module(gpu)
-    module.with_lines = with_lines
+    module = Module(gpu, with_lines) if gpu else None
     printer = _HostPrinter(cpu, module)
     texts = [printer.function(function, f"static int {function.name}") for function in functions]
-    return Emitted(printer.source(*texts), module.source(), tuple(module.lanes))
+    return _emitted(printer.source(*texts), module)
+
+
+def _emitted(host: str, module: Module | None) -> Emitted:
+    return Emitted(host, module.source(), tuple(module.lanes)) if module else Emitted(host, "", ())
 
 
 class _HostPrinter(Printer):

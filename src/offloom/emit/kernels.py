@@ -174,12 +174,12 @@ class Wanted(NamedTuple):
 class Module(Printer):
     address_type = OFFSET
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, with_lines: bool = False) -> None:
         self.gpu, self.table = gpu, _CUDA if gpu.dialect == "cuda" else _OPENCL
         super().__init__(self.table.dialect)
         self.kernels: list[str] = []
         self.lanes: list[int] = []
-        self.with_lines = False
+        self.with_lines = with_lines
         """Whether `#line` tells where each statement comes from."""
         self._added: dict[Kernel, tuple[int, list[Wanted]]] = {}
 

@@ -12,11 +12,20 @@ from offloom.profiling.events import ALLOCATE, FETCH, LAUNCH, SEND, Stream
 from offloom.profiling.ledger import SCALAR_BYTES, Ledger, Waste
 from offloom.profiling.reasons import Reason
 from offloom.profiling.report import FAULTS, Finding, Kind, Report, Timing
-from offloom.profiling.texts import PYTHON, Site, Variable, look_up, read_site, source_lines
+from offloom.profiling.texts import (
+    PYTHON,
+    Site,
+    Variable,
+    is_array,
+    look_up,
+    read_site,
+    source_lines,
+)
 
 _TOTALS = {"to_device": SEND, "from_device": FETCH, "allocations": ALLOCATE}
 _FETCHES = (reasons.FETCHED_AGAIN, reasons.MOSTLY_FETCHED_AGAIN, reasons.RETURNED, reasons.UNSET)
 _PARTIAL = (reasons.MOSTLY_SENT_AGAIN, reasons.MOSTLY_FETCHED_AGAIN, reasons.MOSTLY_SENT_BACK)
+_SMALL_OBJECT = 256
 _MOST_SAVED = 0.999
 
 WITHOUT_LINES = (
@@ -56,6 +65,7 @@ class Analysis:
                 variable = self._variable(ledger, name, site, reason)
                 other = self.site(ledger, waste.other_site) if waste.other_site else None
                 is_minor = _is_minor(ledger, name, waste) and reason.kind not in FAULTS
+                is_minor |= reason is reasons.ALLOCATED_AGAIN and _is_temporary(ledger, name, waste)
                 key = _Key(reason.kind, variable.name, site.file, site.line, is_minor)
                 parts[key].append(_Part(waste, reason, site, variable, other, ledger))
         found = {key: _finding(key, own) for key, own in parts.items()}
@@ -129,6 +139,14 @@ def _is_minor(ledger: Ledger, name: int, waste: Waste) -> bool:
         return name in ledger.fetched_scalars
     fetched = (ledger.variable(other) for other in ledger.fetched_scalars if other > 0)
     return any(one.declaration == ledger.variable(name).declaration for one in fetched)
+
+
+def _is_temporary(ledger: Ledger, name: int, waste: Waste) -> bool:
+    """A small object that is new in each call, such as a lambda, cannot be mapped once."""
+    if name < 0 or not SCALAR_BYTES < waste.largest <= _SMALL_OBJECT:
+        return False
+    kinds = {reason.kind for reason, _, other in ledger.wastes if other == name}
+    return kinds == {"repeated-allocation"} and not is_array(ledger.variable(name))
 
 
 def _finding(key: _Key, parts: Sequence[_Part]) -> Finding:

@@ -52,7 +52,7 @@ class History:
             if not is_divided:
                 return None, 0
             if way == SEND:
-                return _judge_changed_send(blocks, sent, fetched)
+                return _judge_changed_send(blocks, sent, fetched, is_new_section=latest is None)
             return _judge_changed_fetch(blocks, sent, fetched, is_new_section=latest is None)
         if way == FETCH:
             if seen & ~_HAS_RETURNED == FETCH:
@@ -71,11 +71,13 @@ class History:
 
 
 def _judge_changed_send(
-    blocks: _Blocks, sent: _Blocks, fetched: _Blocks
+    blocks: _Blocks, sent: _Blocks, fetched: _Blocks, is_new_section: bool
 ) -> tuple[Reason | None, float]:
     again, back = _share_in(blocks, sent), _share_in(blocks, fetched)
     if back > again:
         return reasons.MOSTLY_SENT_BACK, back
+    if again and is_new_section:
+        return reasons.SECTION_SENT_AGAIN, again
     return (reasons.MOSTLY_SENT_AGAIN, again) if again else (None, 0)
 
 

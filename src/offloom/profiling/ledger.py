@@ -26,11 +26,12 @@ from offloom.profiling.events import (
     PRIVATE,
     SEND,
     UNIFORM,
+    WANTED,
     Event,
     Stream,
 )
 from offloom.profiling.reasons import Reason
-from offloom.profiling.texts import Variable, read_variable
+from offloom.profiling.texts import Variable, is_array, read_variable
 
 SCALAR_BYTES = 16
 
@@ -373,11 +374,10 @@ class Ledger:
             return
         changed = 1 - equal_blocks(before, hashes) * HASH_BYTES / len(hashes)
         # A host that rewrites all that it has fetched is using a result, which kernels replace.
-        if copy[1] == FETCH and changed > 0.5:
+        if copy[1] == FETCH and changed > 0.5 and not event[2] & WANTED:
             return
         # Of a struct, kernels often read only some members.
-        item = self.variable(event[6]).item if event[6] else ""
-        could_be_struct = "[" not in item or item.startswith("this[")
+        could_be_struct = not (event[6] and is_array(self.variable(event[6])))
         largest = _SMALL_STRUCT if changed > 0.5 else _LARGE_STRUCT
         if not (could_be_struct and HASH_BYTES < size <= largest):
             mapping.stale.append((event[5], int(event[14] * changed), copy[5]))

@@ -50,7 +50,7 @@ UPDATED_AGAIN = Reason(
     "duplicate-transfer",
     SENT_AGAIN.message,
     "Send `{item}` only after the host has changed it. If this undoes what a kernel wrote, reset "
-    "it in a kernel.",
+    "it in a kernel. If no update names it, keep it mapped around the repeats.",
     "Assign to `{name}` only when the values have changed.",
 )
 PRIVATE_AGAIN = Reason(
@@ -73,12 +73,18 @@ MOSTLY_SENT_AGAIN = Reason(
     "to({name}[FIRST:COUNT])`.",
     _KEEP_AND_ASSIGN,
 )
+SECTION_SENT_AGAIN = Reason(
+    "duplicate-transfer",
+    "the device has already received most or all of this section of `{name}`",
+    "Send only the part of `{item}` that the host has changed, if any.",
+    _KEEP_AND_ASSIGN,
+)
 FETCHED_AGAIN = Reason(
     "duplicate-transfer",
     "`{name}` comes back with values that the host has already received",
     "Bring it back once, after the last kernel that changes it: `#pragma omp target update "
     "from({item})`, or `map(from: {item})` on a `target data` around the repeats.",
-    _KEEP,
+    f"{_KEEP} If it is an `ol.Array` already, keep what `.numpy()` has given.",
 )
 MOSTLY_FETCHED_AGAIN = Reason(
     "duplicate-transfer",
@@ -124,7 +130,7 @@ OVERWRITTEN = Reason(
 UNREAD = Reason(
     "unused-transfer",
     "`{name}` is sent, and no kernel takes it afterwards",
-    "Remove `{item}` from this directive.",
+    "Remove `{item}` from this directive, or skip it for data that no kernel needs.",
     "Do not copy `{name}` to the device here.",
 )
 UNSET = Reason(
@@ -143,15 +149,16 @@ ALLOCATED_AGAIN = Reason(
 UNUSED = Reason(
     "unused-allocation",
     "no kernel uses `{name}` while it is on the device",
-    "Remove `{item}` from this directive, and from the one that unmaps it.",
+    "Remove `{item}` from this directive, and from the one that unmaps it, or skip them for data "
+    "that no kernel needs.",
     "Do not make `{name}` on the device.",
 )
 STALE = Reason(
     "stale-read",
     "the kernel is given the device's `{name}`, which the host has changed since it was "
     "copied{other}",
-    "Write `#pragma omp target update to({item})` after the host's change. A `map` clause copies "
-    "nothing while the data is already mapped.",
+    "If the kernel is meant to see the change, write `#pragma omp target update to({item})` after "
+    "it. A `map` clause copies nothing while the data is already mapped.",
 )
 NEVER_SENT = Reason(
     "stale-read",

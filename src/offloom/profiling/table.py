@@ -48,7 +48,7 @@ def _lines(report: Report) -> Iterator[str]:
     if report.minor:
         names = ", ".join(sorted({finding.variable for finding in report.minor})[:MOST_ROWS])
         time = duration(sum(finding.seconds or 0 for finding in report.minor))
-        yield f"Not counted: {time} for scalars that are set and read around each kernel ({names})."
+        yield f"Not counted: {time} for small values around each kernel ({names})."
     yield from (f"note: {note}" for note in report.notes)
 
 

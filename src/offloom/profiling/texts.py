@@ -11,6 +11,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 PYTHON = "python"
@@ -54,7 +55,17 @@ def read_variable(text: str) -> Variable:
     name, count = item, 1
     while count:
         name, count = re.subn(r"\[[^\[\]]*\]", "", name)
-    return Variable(name, item, f"{name};{declaration}")
+    return Variable(name, "this[:1]" if item == "this" else item, f"{name};{declaration}")
+
+
+@cache
+def is_array(variable: Variable) -> bool:
+    """As its clause shows, or else the line that declares it."""
+    if "[" in variable.item:
+        return variable.name != "this"
+    found = re.fullmatch(r"[^;]*;(.*);(\d+);\d+;;", variable.declaration, re.DOTALL)
+    lines = source_lines(found[1])[int(found[2]) - 1 :][:1] if found else []
+    return any(re.search(rf"\b{re.escape(variable.name)}\s*\[", line) for line in lines)
 
 
 def look_up(sites: Iterable[Site]) -> dict[Site, Site]:

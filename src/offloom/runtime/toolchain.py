@@ -150,20 +150,17 @@ class Build:
 
 def build_kernel(toolchain: Toolchain, source: str, output: str) -> bytes:
     # Where glibc has libmvec, `-lm` brings it in.
-    arguments = [
-        *KERNEL_FLAGS,
-        *FAMILY_FLAGS[toolchain.family],
-        *MACHINE_FLAGS,
-        "-x",
-        "c",
-        "-",
-        "-lm",
-    ]
+    arguments = [*kernel_flags(toolchain, source), "-x", "c", "-", "-lm"]
+    return Build(toolchain, arguments, output).finish(source)
+
+
+def kernel_flags(toolchain: Toolchain, source: str) -> list[str]:
+    arguments = [*KERNEL_FLAGS, *FAMILY_FLAGS[toolchain.family], *MACHINE_FLAGS]
     if "simd(" in source:
         arguments = [*VECTOR_MATH_FLAGS[toolchain.family], *arguments]
     if BRANCHES_IN_LANES in source:
         arguments = [*_KEEPING_BRANCHES_SIMPLE[toolchain.family], *arguments]
-    return Build(toolchain, arguments, output).finish(source)
+    return arguments
 
 
 def broken_compiler(toolchain: Toolchain, messages: str) -> DeviceError:

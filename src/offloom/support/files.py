@@ -13,6 +13,9 @@ def replace_all(contents: Mapping[Path, bytes]) -> None:
     staged: dict[Path, Path] = {}
     try:
         for name, data in contents.items():
+            if name.exists() and not name.is_file():  # A pipe or a terminal has nothing to lose.
+                name.write_bytes(data)
+                continue
             path = name.resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists() and not os.access(path, os.W_OK):

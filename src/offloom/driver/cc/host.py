@@ -28,9 +28,13 @@ from offloom.support.diagnostics import CompileError
 
 
 def spliced(
-    unit: Unit, survey: Survey, compiled: Mapping[Pragma, Compiled], caches: Iterator[int]
+    unit: Unit,
+    survey: Survey,
+    compiled: Mapping[Pragma, Compiled],
+    caches: Iterator[int],
+    is_cpu: bool,
 ) -> bytes:
-    host = _Host(Splices(unit, caches), survey, compiled)
+    host = (_CpuHost if is_cpu else _Host)(Splices(unit, caches), survey, compiled)
     for _, definition in survey.definitions[unit]:
         host.function(definition)
     for found in re.finditer(rb"\bregister\b", host.splices.source.code):
@@ -133,18 +137,21 @@ class _Host:
 
     def _parts(self, stmt: Stmt) -> None:
         is_static = isinstance(stmt, syntax.Declare) and any(v.is_static for v in stmt.variables)
-        effects, span = Effects(*() if is_static else own_expressions(stmt)), stmt.location.span
-        if effects.is_opaque and self.announcer.stretches:
-            self.announcer.stretches[0].needs_all = True
-        elif effects.is_opaque and stmt.cursor:
-            self.splices.around(
-                self.splices.extent(stmt), f"{{ offloom_touch_all({site_text(span)}); ", " }"
-            )
-        self.announcer.announce(effects, span)
+        effects = Effects(*() if is_static else own_expressions(stmt))
+        self._announce(effects, stmt)
         code = self.splices.source.code
         is_block = isinstance(stmt, syntax.Compound) and code.startswith(b"{", stmt.location.offset)
         for inner in (*effects.statements, *inner_statements(stmt)):
             self.statement(inner, is_block)
+
+    def _announce(self, effects: Effects, stmt: Stmt) -> None:
+        span = stmt.location.span
+        if effects.is_opaque and self.announcer.stretches:
+            self.announcer.stretches[0].needs_all = True
+        elif effects.is_opaque and stmt.cursor:
+            everything = f"offloom_touch_all({site_text(span)});"
+            self.splices.around(self.splices.extent(stmt), f"{{ {everything} ", " }")
+        self.announcer.announce(effects, span)
 
     # --- Directives ---
 
@@ -217,3 +224,22 @@ class _Host:
         self.declarations.append(f"int offloom_region_{compiled.number}(char **);")
         listed = "".join(f"(char *){own}, " for own in given)
         return f"offloom_region_{compiled.number}((char *[]){{{listed}0}})"
+
+
+class _CpuHost(_Host):
+    """Memory is shared, so all that it adds is the blocks of variables and the calls of regions."""
+
+    def _can_announce_before(self, stmt: Stmt) -> bool:
+        return False
+
+    def _announce(self, effects: Effects, stmt: Stmt) -> None:
+        pass
+
+    def _directive(self, pragma: Pragma) -> None:
+        if pragma.directive.words[0] == "offloom":
+            super()._directive(pragma)
+        elif pragma in self.compiled and not pragma.directive.named("if", "depend"):
+            call = self._call(self.compiled[pragma])
+            self.splices.around(self.splices.extent(pragma), f"{{ if (!{call}) {{ ", " } }")
+        elif pragma.body and pragma.directive.moves_data:
+            self.statement(pragma.body)

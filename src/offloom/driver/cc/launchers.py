@@ -44,13 +44,14 @@ def regions_file(
     surroundings: Surroundings,
     survey: Survey,
     caches: int,
-    gpu: Gpu,
+    gpu: Gpu | None,
     code: Path | None,
     cubin: Path | None,
 ) -> bytes:
     names = list(kernel_names(emitted.kernels).values())
     cases = (f"    case {n}: {_action(o)}; break;" for o, n in surroundings.outcomes.items())
-    facts = gpu.dialect == "cuda", any(own.region.stores_pointers for own in regions), len(names)
+    stores_pointers = any(own.region.stores_pointers for own in regions)
+    facts = not gpu, bool(gpu and gpu.dialect == "cuda"), stores_pointers, len(names)
     members = [*(str(int(fact)) for fact in facts), "names", "offloom_code"]
     members.append("offloom_cubin" if cubin else "0")
     parts = [
@@ -146,6 +147,7 @@ def _launcher(compiled: Compiled, survey: Survey) -> Iterator[str]:
     version = compiled.versions[0].name
     if compiled.apart:
         tests = (f"{names[a]}.block != {names[b]}.block" for a, b in compiled.apart)
-        version = f"{' && '.join(tests)} ? {compiled.versions[1].name} : {version}"
+        version = f"{' && '.join(tests)} ? {compiled.versions[-1].name} : "
+        version += compiled.versions[0].name if compiled.versions[1:] else "0"
     yield f"    return offloom_run({version}, in);"
     yield "}"

@@ -19,6 +19,7 @@ from offloom.frontend.c.regions.interface import Surroundings
 from offloom.frontend.c.regions.values import Unsupported
 from offloom.frontend.c.syntax import Pragma
 from offloom.runtime import discovery, nvrtc
+from offloom.runtime.host import host_cpu
 from offloom.support import settings
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import DeviceError
@@ -51,11 +52,12 @@ class Generated(NamedTuple):
 def generate(
     units: Sequence[Carried], device: str | None, folder: Path, with_lines: bool
 ) -> Generated:
-    gpu, arch = _describe(device)
+    gpu, arch = (None, None) if device == "cpu" else _describe(device)
+    cpu = _ANY_CPU if gpu else host_cpu()._replace(threaded=True)
     survey = Survey(_read(units, folder))
     surroundings = Surroundings(survey.threadprivate, survey.mapped_scalars)
     is_loose = all(_LOOSE_MATH.intersection(unit.flags) for unit in units)
-    options = Options(exact=not is_loose, fma=is_loose)
+    options = Options(exact=bool(gpu) and not is_loose, fma=is_loose)
     compiled: dict[Pragma, Compiled] = {}
     remarks: list[Remark] = []
     for pragma in survey.regions:
@@ -63,16 +65,19 @@ def generate(
         try:
             survey.check(pragma)
             compiled[pragma] = own = compile_region(
-                pragma, surroundings, options, _ANY_CPU, gpu, len(compiled)
+                pragma, surroundings, options, cpu, gpu, len(compiled)
             )
             remarks += (Remark(span, message, False) for message in own.remarks)
         except Unsupported as refusal:
             where = "" if refusal.span[:2] == span[:2] else f" ({refusal.span})"
-            remarks.append(Remark(span, f"this runs on the host: {refusal.reason}{where}", True))
+            if gpu:
+                remarks.append(
+                    Remark(span, f"this runs on the host: {refusal.reason}{where}", True)
+                )
     versions = [version for own in compiled.values() for version in own.versions]
-    emitted = emit_functions(versions, _ANY_CPU, gpu, with_lines)
+    emitted = emit_functions(versions, cpu, gpu, with_lines)
     code, cubin = emitted.kernels.encode(), b""
-    if gpu.dialect == "cuda" and code:
+    if gpu and gpu.dialect == "cuda" and code:
         code = nvrtc.build_ptx(emitted.kernels)
         cubin = nvrtc.build_cubin(emitted.kernels, arch, wide=True) if arch else b""
     paths = [folder / "kernels", folder / "cubin" if cubin else None]
@@ -80,14 +85,13 @@ def generate(
         if path:
             path.write_bytes(data)
     caches = itertools.count()
-    hosts = [spliced(unit, survey, compiled, caches) for unit in survey.program.units]
+    hosts = [spliced(unit, survey, compiled, caches, not gpu) for unit in survey.program.units]
     launchers = [*compiled.values()], surroundings, survey
     regions = regions_file(emitted, *launchers, next(caches), gpu, *paths)
-    files = {
-        f"kernels.{'cu' if gpu.dialect == 'cuda' else 'cl'}": b"#define WIDE\n"
-        + emitted.kernels.encode()
-    }
-    files["regions.c"] = regions
+    files = {"regions.c": regions}
+    if gpu:
+        suffix = "cu" if gpu.dialect == "cuda" else "cl"
+        files[f"kernels.{suffix}"] = b"#define WIDE\n" + emitted.kernels.encode()
     for number, (unit, text) in enumerate(zip(units, hosts, strict=True)):
         name = f"{Path(unit.name).stem}.host.i"
         files[f"{number}-{name}" if name in files else name] = text

@@ -8,23 +8,47 @@ from itertools import combinations
 from typing import NamedTuple
 
 from offloom.analysis.aliasing import written_in
-from offloom.driver.compiler import C_PASSES, dump
+from offloom.driver.compiler import C_PASSES, PASSES, dump
 from offloom.frontend.c.regions.constructs import translate
 from offloom.frontend.c.regions.interface import Outcome, Region, Surroundings, flat_array
 from offloom.frontend.c.regions.values import INT, Root, Unsupported
 from offloom.frontend.c.syntax import Pragma
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Block, Body, Function, Loop, Repeat, Swap, Variable
+from offloom.ir.nodes import (
+    ArrayVar,
+    Atomic,
+    Block,
+    Body,
+    Call,
+    Function,
+    Loop,
+    Repeat,
+    Return,
+    Stmt,
+    Swap,
+    Variable,
+)
 from offloom.ir.sketch import Sketch
-from offloom.ir.traverse import clone, contains, free_in, has_loop, nodes_in, walk
+from offloom.ir.traverse import (
+    clone,
+    contains,
+    free_in,
+    has_loop,
+    map_statements,
+    nodes_in,
+    used_in,
+    walk,
+)
 from offloom.ir.types import F64, I64
 from offloom.plan import loops
 from offloom.plan.planner import Planner
 from offloom.support import settings
-from offloom.support.boundary import Options
-from offloom.support.diagnostics import DeviceError
+from offloom.support.boundary import LARGEST_EXTENT, Options
+from offloom.support.diagnostics import CompileError, DeviceError
+from offloom.support.span import NOWHERE
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
+from offloom.transform.dead_code import without_checks
 from offloom.transform.exclusion import Log, with_lock, with_log
 from offloom.transform.fission import Divergence, Room, split_teams
 from offloom.transform.simplify import simplify
@@ -32,6 +56,8 @@ from offloom.transform.simplify import simplify
 DRAIN = Outcome("call", "offloom_drain")
 _LARGEST_ANALYSED = 2500
 """In expression nodes. A larger region has only the parallel loops that it declares."""
+_LOWEST = make.const(-16)
+"""The index at which a pointer may stand, before its block."""
 _PRIVATE_BYTES = 1 << 28
 _THREADS_PER_CORE = 4
 
@@ -43,14 +69,18 @@ class Compiled(NamedTuple):
     parameters: tuple[Variable, ...]
     written: set[Variable]
     versions: list[Function]
-    """The first is right in any case."""
+    """The last needs its roots `apart`. Any other is right in any case."""
     apart: list[tuple[Root, Root]]
-    """What must be different blocks for a second version to be right."""
     remarks: list[str]
 
 
 def compile_region(
-    pragma: Pragma, surroundings: Surroundings, options: Options, cpu: Cpu, gpu: Gpu, number: int
+    pragma: Pragma,
+    surroundings: Surroundings,
+    options: Options,
+    cpu: Cpu,
+    gpu: Gpu | None,
+    number: int,
 ) -> Compiled:
     region = translate(pragma, surroundings)
     span = region.span
@@ -58,10 +88,24 @@ def compile_region(
     log = Log(flat_array("log", I64), flat_array("log", F64), surroundings.number(DRAIN), too_much)
     no_memory = surroundings.fault(span, "there is no memory left for this region")
     body = with_log(_for_one_thread(region, gpu, no_memory), log)
-    body = simplify(Function("", (), body)).body
+    body = simplify(Function("", (), body if gpu else _for_the_cpu(body, region))).body
     parameters, written = tuple(free_in(body)), set[Variable](written_in(body))
     sure, possible = _overlaps(region, log, set(parameters), written)
-    general = Function(f"region_{number}", parameters, body, out_of_memory=no_memory)
+    origins = (window.origin for root in region.roots.values() for window in root.windows.values())
+    guards = tuple(
+        guard
+        for origin in origins
+        if origin in parameters
+        for guard in (
+            make.at_most(_LOWEST, origin),
+            make.at_most(origin, make.const(LARGEST_EXTENT)),
+        )
+    )
+    general = Function(f"region_{number}", parameters, body, guards, out_of_memory=no_memory)
+    if gpu is None:
+        only = _optimised(replace(general, overlaps=frozenset(sure)), Planner(options, cpu))
+        pairs = list(dict.fromkeys(possible.values()))
+        return Compiled(number, region, log, parameters, written, [only], pairs, [])
     versions = [replace(general, overlaps=frozenset({*sure, *possible}))]
     is_analysed = len(nodes_in(body)) <= _LARGEST_ANALYSED and not contains(body, Swap)
     inner = (s.body for s in walk(body) if isinstance(s, Loop) and s.declared)
@@ -78,9 +122,10 @@ def compile_region(
     )
 
 
-def _for_one_thread(region: Region, gpu: Gpu, no_memory: int) -> Body:
-    threads = gpu.units * (_THREADS_PER_CORE if gpu.emulated else gpu.lanes_per_unit // 4)
-    room = Room(threads, _PRIVATE_BYTES, not gpu.emulated, no_memory)
+def _for_one_thread(region: Region, gpu: Gpu | None, no_memory: int) -> Body:
+    lanes = gpu.lanes_per_unit // 4 if gpu and not gpu.emulated else 0
+    threads = gpu.units * (lanes or _THREADS_PER_CORE) if gpu else 1
+    room = Room(threads, _PRIVATE_BYTES, bool(lanes), no_memory)
     try:
         body = split_teams(region.body, region.teamwork, room)
     except Divergence as divergence:
@@ -89,7 +134,7 @@ def _for_one_thread(region: Region, gpu: Gpu, no_memory: int) -> Body:
     locked = next((s for s in walk(body) if isinstance(s, Block) and s.label in critical), None)
     if locked is None:
         return body
-    if gpu.polls_atomically:
+    if gpu and gpu.polls_atomically:
         raise Unsupported(locked.span, "OpenCL 1.2 has no lock that works between a GPU's groups")
     code = Sketch(region.span)
     lock = code.array("lock", INT, [make.ONE], "global", failure=no_memory)
@@ -139,6 +184,49 @@ def _lowered(function: Function, planner: Planner, is_analysed: bool) -> Functio
     for remark in planner.remarks:
         if remark.kind == "host" and (reason := remark.message.partition("one kernel, since ")[2]):
             raise Unsupported(remark.span, reason)
+    return function
+
+
+def _for_the_cpu(body: Body, region: Region) -> Body:
+    """As `prange`s, which every pass knows. Like the C compiler's code, it checks nothing."""
+    sizes = {team.size for team in region.teamwork.teams.values()}
+    if (
+        region.heaps
+        or contains(body, Atomic | Swap | Call | Return)
+        or not sizes.isdisjoint(used_in(body))
+    ):
+        raise Unsupported(region.span, "it is more than loops over arrays")
+
+    def change(stmt: Stmt) -> Iterator[Stmt]:
+        if isinstance(stmt, Loop) and stmt.declared:
+            is_once = stmt.stop is region.one
+            stmt = Loop(
+                stmt.index,
+                stmt.start,
+                make.ONE if is_once else stmt.stop,
+                stmt.body,
+                stmt.span,
+                not is_once,
+            )
+        yield stmt
+
+    return map_statements(without_checks(body), change)
+
+
+def _optimised(function: Function, planner: Planner) -> Function:
+    span = function.body[0].span if function.body else NOWHERE
+    if len(nodes_in(function.body)) > _LARGEST_ANALYSED:
+        raise Unsupported(span, "it is too large to analyse")
+    try:
+        for run in PASSES:
+            function = run(function, planner)
+            if settings.dump_ir():
+                dump(run.__name__, function)
+            shared = (s for s in walk(function.body) if isinstance(s, Loop) and s.unordered)
+            if run is loops.find_parallel_loops and not all(loop.parallel for loop in shared):
+                raise Unsupported(span, "its iterations could not be shown to be independent")
+    except CompileError as error:
+        raise Unsupported(span, error.problem) from None
     return function
 
 

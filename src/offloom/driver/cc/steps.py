@@ -18,7 +18,7 @@ from offloom.driver.cc import objects
 from offloom.driver.cc.flags import Choices, Command, flat
 from offloom.driver.cc.objects import Carried
 from offloom.runtime import cache, libraries
-from offloom.runtime.toolchain import HEADER_FOLDER, find_toolchain
+from offloom.runtime.toolchain import HEADER_FOLDER, find_toolchain, kernel_flags
 from offloom.support.diagnostics import CompileError
 from offloom.support.files import replace_all
 
@@ -113,7 +113,15 @@ class _Builder:
         return path
 
     def _runtime(self) -> Path:
-        flags = ["-O2", "-fPIC", "-std=gnu11", "-fno-strict-aliasing", f"-I{HEADER_FOLDER}", "-c"]
+        flags = [
+            "-O2",
+            "-fPIC",
+            "-fopenmp",
+            "-std=gnu11",
+            "-fno-strict-aliasing",
+            f"-I{HEADER_FOLDER}",
+            "-c",
+        ]
         shared = (os.path.join(libraries.SOURCE_FOLDER, name) for name in ("device", "probe"))
         shelf, path = (
             libraries.shelf_for(self.toolchain, flags, RUNTIME, *shared),
@@ -135,7 +143,7 @@ class _Builder:
         ):
             raise CompileError(f"-o would overwrite {output}, which is a source")
         made = {name: str(self.folder / f"plain{n}.o") for n, name in enumerate(command.sources)}
-        is_plain = self.choices.device == "cpu" or bool({("-shared",), ("-r",)} & {*command.words})
+        is_plain = bool({("-shared",), ("-r",)} & {*command.words})
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             quickly = [] if is_plain else ["-O0", "-U_FORTIFY_SOURCE"]
             list(pool.map(lambda source: self.compile(source, made[source], *quickly), made))
@@ -143,7 +151,7 @@ class _Builder:
             routines = self._object("routines", _WITHOUT_DEVICE.encode(), ["-fPIC", "-x", "c"])
             units = [] if is_plain else self._needed_units([*words, routines])
             device = self.choices.device or next((u.device for u in units if u.device), None)
-            if device == "cpu" or not any(b"#pragma omp" in unit.text for unit in units):
+            if not any(b"#pragma omp" in unit.text for unit in units):
                 if not is_plain:
                     list(pool.map(lambda source: self.compile(source, made[source]), made))
                 self.run(*self.openmp, *words, routines, "-o", output)
@@ -179,6 +187,8 @@ class _Builder:
             replace_all({self.choices.emit / name: text for name, text in result.files.items()})
         machine = [flag for flag in units[0].flags if flag.startswith(("-m", "-fPI", "-fpi"))]
         own = ["-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", *machine]
+        if device == "cpu":
+            own += kernel_flags(self.toolchain, result.regions.decode())
         return [
             ("regions", result.regions, [*own, f"-I{HEADER_FOLDER}", f"-I{RUNTIME}", "-x", "c"]),
             *(

@@ -101,10 +101,8 @@ static int pass_resident(Inputs *inputs, const Step *step, Object *object) {
                                                  : call_with(unwrap, object);
     int fits = phantom && phantom->type == step->type &&
                has_kind((Array *)phantom, (Dtype *)step->witness, step->array);
-    if (fits) {
-        inputs->argument->source = object;
+    if (fits)
         pass_argument(inputs, phantom, step->array);
-    }
     Py_DecRef(phantom);
     return fits;
 }

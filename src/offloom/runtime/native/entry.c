@@ -58,7 +58,10 @@ static Object *attempt(const Version *version, Object *function, Object *const *
     int fits = 1;
     for (const Step *step = version->steps; fits && held < version->step_count; step++) {
         Object *object = registers[held++] = follow(step, function, arguments, registers);
+        Argument *first = inputs.argument;
         fits = object && pass(&inputs, step, object);
+        while (first < inputs.argument)
+            first++->source = object;
     }
     if (fits && overlaps_as_assumed(version, arrays)) {
         call.arguments_end = inputs.argument;

@@ -22,7 +22,7 @@ typedef struct Directive {
     Items items;
     uint32_t site;
     int device;      /* once the runtime has told */
-    int is_nowait;
+    int is_nowait, is_between_devices;
     uint64_t serial; /* tells it from all other executions */
     int64_t last_end;
     Event **arrivals; /* fetches that can be hashed only once it has waited for the device */

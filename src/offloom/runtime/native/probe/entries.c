@@ -113,6 +113,11 @@ EXPORTED int omp_target_memcpy(void *to, const void *from, size_t bytes, size_t 
     Directive own, *outer = directive;
     begin_directive(&own, 0, CALLER, (Items){0});
     own.site = outer ? outer->site : own.site;
+    int host = host_device(CALLER);
+    own.is_between_devices = to_device != host && from_device != host;
+    if (own.is_between_devices)
+        record_copy_between_devices(from_device, (char *)from + from_offset, to_device,
+                                    (char *)to + to_offset);
     int status = ORIGINAL(omp_target_memcpy)(to, from, bytes, to_offset, from_offset, to_device,
                                              from_device);
     end_directive();

@@ -26,6 +26,7 @@ enum {
     PRIVATE = 64, /* a kernel's firstprivate data */
     INPUT = 128,  /* of a SAMPLE: the kernel's clause says `to` and no more */
     FILLED = UNIFORM,  /* of a TOUCH: it has only been given zeros */
+    WANTED = NEEDED,   /* of a SAMPLE: the kernel's own clause has `to` in it */
     FOR_GOOD = NEEDED, /* of a FORGET: whatever has this address next is another array */
 };
 

@@ -35,7 +35,7 @@ static int hash_safely(Hashing *job) {
 
 /* Each launch is sampled while that is cheap; then the 1st, 2nd, 4th and so on after a copy. Of an
    array that the allowance does not cover, one block is. */
-static void sample(Mapping *mapping) {
+static void sample(Mapping *mapping, int flags) {
     uint64_t launch = ++mapping->launches, hashes[MOST_BLOCKS];
     Hashing job = {0, (uint64_t)mapping->on_host.start,
                    mapping->on_host.stop - mapping->on_host.start,
@@ -52,7 +52,7 @@ static void sample(Mapping *mapping) {
         return;
     allowance(job.bytes + SAMPLE_COST);
     Event event = event_about(mapping, SAMPLE);
-    event.flags = HASHED;
+    event.flags = HASHED | flags;
     event.shift = job.shift;
     event.address = job.address;
     event.bytes = job.bytes;
@@ -66,7 +66,7 @@ static void examine_argument(Mapping *mapping, int64_t type) {
     if (mapping->has_been_sent) {
         /* Beside a `nowait` kernel, the host may rightly be preparing the next values. */
         if (!mapping->is_moved_by_parts && !mapping->holds_pointers && !directive->is_nowait)
-            sample(mapping);
+            sample(mapping, direction & IS_TO ? WANTED : 0);
     } else if (direction == IS_TO && !mapping->has_been_taken) {
         Event event = event_about(mapping, SAMPLE);
         event.flags = INPUT;

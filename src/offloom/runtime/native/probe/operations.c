@@ -69,6 +69,9 @@ static void identify(Mapping *mapping, const char *host, uint64_t bytes, uint32_
             mapping->flags = PRIVATE | NEEDED;
         else if ((uint64_t)items->sizes[index] < bytes)
             bytes = items->sizes[index];
+        /* A kernel that is given the array's own start gets a section that begins later. */
+        if (!mapping->flags && mapping->array < host)
+            mapping->flags = OPEN;
     } else if (!host) {
         mapping->array = (char *)0 + site; /* It is omp_target_alloc's. */
         mapping->flags = has_other_device_libraries() ? NEEDED : OPEN;
@@ -177,6 +180,12 @@ static void prepare_copy(int kind, int device, const char *host, const char *mem
         note_copy(mapping, event);
     unlock_stream();
 
+    if (directive && directive->is_between_devices) {
+        /* The runtime may take it through a buffer of its own, which is no array of the host's. */
+        event->flags |= NEEDED;
+        operation.job = (Hashing){0};
+        return;
+    }
     if (is_foreign && !(event->flags & POINTER)) {
         const char *array = index < 0 ? host : array_of_item(items, index);
         event->array = (uint64_t)array;

@@ -25,7 +25,7 @@ __attribute__((noreturn)) void offloom_fail(const char *format, ...);
 int omp_get_max_threads(void);
 
 extern const struct offloom_program {
-    int is_cuda, stores_pointers, kernel_count;
+    int is_cpu, is_cuda, stores_pointers, kernel_count;
     const char *const *kernels; /* their names */
     const char *code;           /* OpenCL C, or PTX */
     const char *cubin;          /* for the GPU of the machine that linked it, or null */

@@ -32,7 +32,7 @@ static void in_child(void) {
 
 __attribute__((constructor(101))) static void start_runtime(void) {
     const char *choice = getenv("OMP_TARGET_OFFLOAD");
-    is_disabled = choice && !strcasecmp(choice, "disabled");
+    is_disabled = offloom_program.is_cpu || (choice && !strcasecmp(choice, "disabled"));
     recorder = getenv("OFFLOOM_PROFILE_FOLDER") ? dlsym(RTLD_DEFAULT, "offloom_recorder") : 0;
     main_thread = pthread_self();
     site = "";
@@ -40,7 +40,7 @@ __attribute__((constructor(101))) static void start_runtime(void) {
 }
 
 int offloom_begin(const char *place, int is_target) {
-    if (is_disabled || is_nested() || !pthread_equal(pthread_self(), main_thread))
+    if ((is_disabled && !offloom_program.is_cpu) || is_nested() || !pthread_equal(pthread_self(), main_thread))
         return 0;
     pthread_mutex_lock(&lock);
     site = region.site = place;
@@ -102,12 +102,12 @@ static void fill(ol_value *slots, Block *block, void *data, ol_index extent) {
 ol_index offloom_window(ol_value *slots, offloom_root root, ol_index bytes) {
     Block *block = (Block *)root.block;
     if (!block || (size_t)root.address % bytes) {
-        region.is_declined |= block != 0;
+        region.is_declined |= block || offloom_program.is_cpu;
         fill(slots, 0, nothing, 0);
         return 0;
     }
     char *first = (char *)round_up((size_t)block->start, bytes);
-    fill(slots, block, first, greatest(block->start + block->size - first, 0) / bytes);
+    fill(slots, offloom_program.is_cpu ? 0 : block, first, greatest(block->start + block->size - first, 0) / bytes);
     return (root.address - first) / bytes;
 }
 
@@ -200,11 +200,6 @@ static void serve_release(ol_context *context, ol_buffer *buffer) {
     free(block);
 }
 
-static int serve_poll(ol_context *context) {
-    context->fuel = ENDLESS;
-    return 0;
-}
-
 static int serve_call(ol_context *context, int outcome) {
     check_kernels();
     offloom_outcome(outcome, context->out);
@@ -289,7 +284,9 @@ static const ol_device_services device_services = {serve_fresh, serve_use, serve
 int offloom_run(offloom_version *version, const ol_value *in) {
     ol_value out[offloom_out_slots + 1];
     ol_context context = {&services, &device_services, out, ENDLESS, 1};
-    int outcome = region.is_declined ? OL_DONE : version(&context, in);
+    if (offloom_program.is_cpu)
+        context = (ol_context){&host_services, 0, out, ENDLESS, omp_get_max_threads()};
+    int outcome = region.is_declined || !version ? OL_DECLINED : version(&context, in);
     if (region.has_launched && !may_have_failed)
         finish();
     check_kernels();
@@ -307,7 +304,6 @@ int offloom_run(offloom_version *version, const ol_value *in) {
         serve_release(&context, (ol_buffer *)region.scratch.items[0]);
     region.written.count = 0;
     offloom_epoch++;
-    int has_run = !region.is_declined;
     pthread_mutex_unlock(&lock);
-    return has_run;
+    return outcome != OL_DECLINED;
 }

@@ -46,5 +46,6 @@ typedef void Object;
 #include "heap.c"
 #include "host.c"
 #include "mappings.c"
+#include "threads.c"
 #include "running.c"
 #include "allocation.c"
