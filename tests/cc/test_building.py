@@ -45,6 +45,16 @@ def test_make_builds_from_objects_archives_and_another_compilers_code(shop, syst
     assert "my\\ size.h" in (shop.folder / "main.d").read_text()
 
 
+def test_cc_may_name_a_script_that_calls_offloom(shop):
+    """The script gives up if it is nested deeply, so that a failure here cannot run away."""
+    script = shop.folder / "wrapper"
+    guard = '[ ${#DEPTH} -lt 3 ] || exit 9; export DEPTH="x$DEPTH"'
+    script.write_text(f'#!/bin/sh\n{guard}\nexec {shlex.join(shop.command)} "$@"\n')
+    script.chmod(0o755)
+    shop.output(script, "-c", shop.write("int x;"), CC=str(script))
+    assert (shop.folder / "program.o").exists()
+
+
 def test_the_emitted_kernels_name_the_users_lines(shop):
     text = """
         int a[9];

@@ -77,6 +77,34 @@ def test_libraries_and_forked_children_see_the_devices_results(shop):
     assert shop.output(program) == "cyefg\nawcde\n"
 
 
+def test_pointers_that_hide_in_arguments_and_builtins_are_fetched(shop):
+    program = shop.build("""
+        #include <stdarg.h>
+        static char text[8];
+        static void step(void) {
+        #pragma omp parallel for
+          for (int i = 0; i < 4; i++) text[i] += text[i] ? 1 : 'a' + i;
+        }
+        static void say(const char *format, ...) {
+          va_list values;
+          va_start(values, format);
+          vprintf(format, values);
+        }
+        static char first(int n, ...) {
+          va_list values;
+          va_start(values, n);
+          return *va_arg(values, char *);
+        }
+        int main(void) {
+          char *rest = text;
+          step(), say("%s ", text);
+          step(), putchar(first(1, text));
+          step(), putchar(__atomic_load_n(text + 1, 0));
+          step(), puts(strsep(&rest, "f"));
+        }""")
+    assert shop.output(program) == "abcd bdde\n"
+
+
 FAULTS = """
     #include <assert.h>
     #include <sys/mman.h>
@@ -113,6 +141,7 @@ def test_a_fault_in_a_kernel_ends_the_program_with_its_line(shop, accelerator):
     [
         ('fputs("", stderr);', "`fputs`"),
         ("a[i] = depth(i);", "recursive"),
+        ("struct __attribute__((packed)) { char c; int n; } p; a[i] = p.n = i;", "packed"),
         ("a[i] = i + 0.5L;", "long double"),
         ("{\n#pragma omp task\n a[i] = i; }", "`task`"),
     ],

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import benchmarks
+
 PROGRAMS = Path(__file__).with_name("programs")
 
 
@@ -13,13 +15,40 @@ def _expected(shop, gcc, source):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in PROGRAMS.glob("*.c")))
-def test_the_output_is_gccs(shop, system_tool, accelerator, name):
+def test_the_output_is_gccs(shop, system_tool, device, name):
     source = PROGRAMS / f"{name}.c"
-    built = shop.cc("--device", accelerator, "--require-device", "-O2", "-w", source, "-lm")
+    built = shop.cc("--device", device, "--require-device", "-O2", "-w", source, "-lm")
     assert built.exit_code == 0, built.output
     expected = _expected(shop, system_tool("gcc"), source)
     assert shop.output("./a.out") == expected
     assert shop.output("./a.out", OMP_TARGET_OFFLOAD="disabled") == expected
+
+
+@pytest.mark.parametrize("name", ["edges", "lu", "matrix_product", "n_body", "wave"])
+def test_loops_that_are_optimised_for_the_cpu_give_gccs_results(shop, system_tool, name):
+    source = Path(benchmarks.__file__).with_name("openmp") / f"{name}.c"
+    assert shop.cc("--device", "cpu", "--emit", "made", source, "-lm").exit_code == 0
+    assert "omp simd" in (shop.folder / "made" / "regions.c").read_text()
+    shop.output(system_tool("gcc"), "-fopenmp", source, "-o", "reference", "-lm")
+    ours, theirs = (float(shop.output(own, "13").split()[0]) for own in ("./a.out", "./reference"))
+    assert ours == pytest.approx(theirs, rel=1e-6)
+
+
+def test_rows_that_overlap_and_aliased_arguments_stay_right_on_the_cpu(shop):
+    text = """
+        static void add(int rows, int columns, int n, double *a, const double *b) {
+        #pragma omp parallel for
+          for (int i = 0; i < rows; i++)
+            for (int j = 1; j < columns; j++) a[i * n + j] += b[i * n + j - 1];
+        }
+        int main(void) {
+          double *a = calloc(400, 8), *b = calloc(400, 8);
+          for (int i = 0; i < 400; i++) b[i] = 1;
+          add(1, 300, 20, a, b);
+          add(10, 40, 40, a, a);
+          printf("%g %g\\n", a[39], a[399]);
+        }"""
+    assert shop.output(shop.build(text, device="cpu")) == "39 0\n"
 
 
 def test_pointers_are_followed_within_the_devices_memory(shop, system_tool):

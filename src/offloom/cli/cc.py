@@ -9,7 +9,7 @@ import click
 
 from offloom.cli.room import with_room
 from offloom.driver.cc.flags import Choices, read_command
-from offloom.driver.cc.steps import Failed, build
+from offloom.driver.cc.steps import Failed, build, is_called_back, pass_on
 
 
 @click.command(
@@ -30,6 +30,8 @@ def cc_command(
     """Compile OpenMP C for a device. It takes a C compiler's flags, and can be a Makefile's CC."""
     if not words:
         raise click.UsageError("give the files to compile")
+    if is_called_back():
+        pass_on(words)
     command, choices = read_command(words), Choices(device, emit, require_device)
     try:
         with_room(lambda: build(command, choices), "the program")

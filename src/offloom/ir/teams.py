@@ -29,6 +29,7 @@ class Sharing(NamedTuple):
     """Without a chunk, each thread must take one run of the iterations."""
     depth: int = 1
     """Of the perfect nest whose iterations are all independent."""
+    team: Team | None = None
 
 
 @dataclass

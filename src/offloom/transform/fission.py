@@ -79,7 +79,8 @@ def split_teams(body: Body, marks: Teamwork, room: Room) -> Body:
         )
 
     apart = {index: sharing.depth for index, sharing in marks.shared.items()}
-    return map_statements(localise(body, apart, marks.sums.keys()), change)
+    counted = {index for index, own in marks.shared.items() if own.team and own.team.is_counted}
+    return map_statements(localise(body, apart, apart.keys() - counted, marks.sums.keys()), change)
 
 
 class _Fission:

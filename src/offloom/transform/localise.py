@@ -14,10 +14,12 @@ from offloom.ir.traverse import (
     assigned_in,
     bodies,
     defined_in,
+    free_in,
     introduced,
     map_bodies,
     operands,
     substitute,
+    used_in,
     variables,
 )
 
@@ -30,17 +32,34 @@ class _Effect(NamedTuple):
     exits: frozenset[int]
 
 
-def localise(body: Body, apart: Mapping[Var, int], kept: Set[Variable]) -> Body:
-    """The nests that are `apart`, by index and depth, need hand nothing on between iterations.
+def localise(body: Body, nests: Mapping[Var, int], apart: Set[Var], kept: Set[Variable]) -> Body:
+    """`nests`, by index and depth, stay perfect. Variables that are `kept` stay as they are.
 
-    Variables that are `kept` stay as they are.
+    Each iteration of a loop that is `apart` may start from the values that the loop starts with.
     """
-    return _Localiser(apart, kept).body(body, frozenset(), {})
+    return _Localiser(nests, apart, kept).body(body, frozenset(), {})
+
+
+def with_first_values(body: Body) -> Body:
+    """A variable is introduced where it is first assigned, if nothing has mentioned it by then."""
+    waiting: dict[Variable, int] = {}
+    result: list[Stmt | None] = []
+    for stmt in body:
+        is_assignment = isinstance(stmt, Assign)
+        for variable in (used_in([stmt]) if is_assignment else free_in((stmt,))) if waiting else ():
+            waiting.pop(variable, None)
+        if isinstance(stmt, Let) and stmt.value is None:
+            waiting[stmt.variable] = len(result)
+        elif isinstance(stmt, Assign) and stmt.variable in waiting:
+            result[waiting.pop(stmt.variable)] = None
+            stmt = Let(stmt.variable, stmt.value, stmt.span)
+        result.append(map_bodies(stmt, with_first_values))
+    return tuple(filter(None, result))
 
 
 class _Localiser:
-    def __init__(self, apart: Mapping[Var, int], kept: Set[Variable]) -> None:
-        self.apart, self.kept = apart, kept
+    def __init__(self, nests: Mapping[Var, int], apart: Set[Var], kept: Set[Variable]) -> None:
+        self.nests, self.apart, self.kept = nests, apart, kept
         self._effects: dict[Stmt, _Effect] = {}
 
     def _of_body(self, body: Body) -> _Effect:
@@ -92,13 +111,13 @@ class _Localiser:
         if not isinstance(stmt, Loop | Repeat):
             inside = {**after, stmt.label: live} if isinstance(stmt, Block) else after
             return map_bodies(stmt, lambda body: self.body(body, live, inside))
-        depth = self.apart.get(stmt.index, 0) if isinstance(stmt, Loop) else 0
+        depth = self.nests.get(stmt.index, 0) if isinstance(stmt, Loop) else 0
         nest: list[Loop | Repeat] = [stmt]
         while len(nest) < depth and isinstance(inner := nest[-1].body[0], Loop):
             nest.append(inner)
         body, carried = nest[-1].body, self._of_body(nest[-1].body).reads
         own = assigned_in(body) - defined_in(body) - {*live, *leaving, *self.kept}
-        own -= set() if depth else carried
+        own -= set() if isinstance(stmt, Loop) and stmt.index in self.apart else carried
         body = self.body(body, {*live, *carried} - own, after)
         copies: dict[Any, Var] = {
             old: Var(old.name, old.type, mutable=True)

@@ -72,6 +72,11 @@ int main(void) {
   }
   printf("%ld %ld %ld %d\n", ranks[0], ranks[1], ranks[2], all);
 
+  int is_first = 1, firsts = 0;
+#pragma omp parallel for num_threads(3) firstprivate(is_first) reduction(+: firsts)
+  for (i = 0; i < 21; i++) firsts += is_first, is_first = 0;
+  printf("%d\n", firsts);
+
 #pragma omp parallel sections
   {
     halves[0] = column[1];

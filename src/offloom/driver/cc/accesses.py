@@ -27,6 +27,8 @@ class Effects:
         self.statements: list[Stmt] = []
         self.functions: set[syntax.Function] = set()
         """Those whose addresses are taken."""
+        self.handed_out: list[Expr] = []
+        """The pointers that go to what is not modelled, such as an atomic builtin."""
         self.is_opaque = False
         self.has_offsets = False
         """Whether it keeps a pointer that may lie before its block."""
@@ -69,6 +71,7 @@ class Effects:
                     self.value(part)
             case syntax.Opaque():
                 self.is_opaque |= expr.type is syntax.VOID and bool(expr.parts)
+                self.handed_out += (part for part in expr.parts if part.type.is_address)
                 for part in expr.parts:
                     self.value(part)
             case syntax.Statements():

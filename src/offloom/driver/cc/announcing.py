@@ -16,14 +16,18 @@ from offloom.driver.cc.survey import Survey, is_libc
 from offloom.frontend.c import syntax
 from offloom.frontend.c.regions import usage
 from offloom.frontend.c.regions.values import parts_of
-from offloom.frontend.c.syntax import Expr, Function, Stmt, Variable
+from offloom.frontend.c.syntax import Expr, Function, Stmt, Type, Variable
 from offloom.support.span import Span
 
 _NOT_USING = frozenset(
     """free realloc munmap omp_target_free omp_target_is_present omp_target_memcpy
     omp_target_memcpy_rect offloom_register offloom_unregister offloom_translate""".split()
 )
-_FOLLOWING_POINTERS = ("readv", "writev", "preadv", "pwritev", "exec", "sendm", "recvm", "getopt")
+_SHALLOW = tuple(
+    """mem strtod strtof strtol strtou qsort bsearch fread fwrite posix_memalign omp_ localtime
+    mktime strftime""".split()
+)
+"""The C library's functions that do not follow the pointers in what they are given."""
 _KEEPING = ("strtok", "setvbuf", "setbuf", "putenv", "fmemopen")
 _READ, _WRITE = "offloom_read", "offloom_write"
 
@@ -108,6 +112,8 @@ class Announcer:
         # Of two that wrap the same text, the one that uses the other's value must come first.
         for call in effects.calls:
             self._call(call, span)
+        for pointer in effects.handed_out:
+            self._give(pointer, [_WRITE], span)
         for access in reversed(effects.accesses):
             base = access.base
             if isinstance(base, Variable) and not base.type.is_aggregate:
@@ -149,54 +155,55 @@ class Announcer:
             if self._calls_outside:
                 self._before(call, "offloom_touch_all", span)
             return
-        name = callee.name.removeprefix("__builtin_")
-        if callee.definition or name in _NOT_USING or name.startswith("va_"):
+        name, count = callee.name.removeprefix("__builtin_"), len(callee.parameter_types)
+        if name in _NOT_USING or name.startswith("va_"):
             return
-        is_library = not is_libc(callee)
-        pointers = [(at, own) for at, own in enumerate(call.arguments) if own.type.is_address]
+        # A function of the program's may pass its variable arguments on to the C library.
+        first = len(callee.definition.parameters) if callee.definition else 0
+        arguments = list(enumerate(call.arguments))[first:]
+        pointers = [(at, own) for at, own in arguments if own.type.is_address]
+        is_library = not (callee.definition or is_libc(callee))
         targets = [usage.without_casts(own).type.target for _, own in pointers]
-        is_deep = any(part.kind == "pointer" for type in targets for part in parts_of(type))
-        if (is_library and (callee.origin == "user" or is_deep)) or name.startswith(
-            _FOLLOWING_POINTERS
-        ):
+        is_deep = any(
+            part.kind == "pointer"
+            for type in targets
+            if not _is_the_librarys(type)
+            for part in parts_of(type)
+        )
+        is_shallow = callee.definition or name.lstrip("_").startswith(_SHALLOW)
+        if (is_library and callee.origin == "user") or (is_deep and not is_shallow):
             self._before(call, "offloom_touch_all", span)
-        if is_library or name in _KEEPING:
+        keeps = is_library or name in _KEEPING
+        if keeps:
             self._before(call, "offloom_touch_kept", span)
         for at, argument in pointers:
-            inner = usage.without_casts(argument)
-            target = inner.type.target
-            if (
-                isinstance(inner, syntax.Literal)
-                or target.kind == "function"
-                or "_IO_FILE" in target.spelling
-                or "va_list" in target.spelling
-            ):
-                continue
-            declared = (
-                callee.parameter_types[at].target if at < len(callee.parameter_types) else None
+            only_reads = (
+                callee.parameter_types[at].target.is_const if at < count else "printf" in name
             )
-            only_reads = declared.is_const if declared else "printf" in name
-            modes = [
-                _READ if only_reads else _WRITE,
-                *["offloom_keep"] * (is_library or name in _KEEPING),
-            ]
-            base = (
-                inner.operand if isinstance(inner, syntax.Unary) and inner.operator == "&" else None
-            )
-            if isinstance(base, syntax.Name) and not base.type.is_aggregate:
-                continue
-            if any(isinstance(node, syntax.InitList) for node in usage.nodes_of(inner)):
-                continue
-            if not self._hoisted(base if isinstance(base, syntax.Name) else argument, *modes):
-                touch = self.splices.touch(own := self.name(), "0", " | ".join(modes), span)
-                self.splices.around(
-                    self.splices.extent(argument),
-                    f"({{ __auto_type {own} = (",
-                    f"); {touch} {own}; }})",
-                )
+            self._give(argument, [_READ if only_reads else _WRITE, *["offloom_keep"] * keeps], span)
+
+    def _give(self, pointer: Expr, modes: list[str], span: Span) -> None:
+        inner = usage.without_casts(pointer)
+        is_address = isinstance(inner, syntax.Unary) and inner.operator == "&"
+        whole = getattr(inner, "operand", None) if is_address else None
+        if (
+            isinstance(inner, syntax.Literal)
+            or _is_the_librarys(inner.type.target)
+            or (isinstance(whole, syntax.Name) and not whole.type.is_aggregate)
+            or any(isinstance(node, syntax.InitList) for node in usage.nodes_of(inner))
+            or self._hoisted(whole if isinstance(whole, syntax.Name) else pointer, *modes)
+        ):
+            return
+        touch = self.splices.touch(own := self.name(), "0", " | ".join(modes), span)
+        extent = self.splices.extent(pointer)
+        self.splices.around(extent, f"({{ __auto_type {own} = (", f"); {touch} {own}; }})")
 
     def _before(self, call: syntax.Call, routine: str, span: Span) -> None:
         if self.stretches:
             self.stretches[0].needs_all = True
         else:
             self.splices.around(self.splices.extent(call), f"({routine}({site_text(span)}), ", ")")
+
+
+def _is_the_librarys(type: Type) -> bool:
+    return type.kind == "function" or "_IO_FILE" in type.spelling or "va_list" in type.spelling

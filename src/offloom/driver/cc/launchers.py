@@ -33,7 +33,7 @@ def site_text(span: Span) -> str:
 
 
 def given_to(region: Region) -> list[Variable | Length]:
-    """The launcher takes the address of each variable, and the value of each length."""
+    """The launcher takes the addresses of the variables, and the sizes of the others' arrays."""
     variables = (*region.fixed, *(root.variable for root in region.roots.values()))
     return [*dict.fromkeys(variables), *region.lengths]
 
@@ -138,7 +138,9 @@ def _launcher(compiled: Compiled, survey: Survey) -> Iterator[str]:
     for variable, number in region.numbers.items():
         yield from set_to(number, f"*({C.types[number.type]} *){given[variable]}")
     for length, number in region.lengths.items():
-        yield from set_to(number, f"(ol_index){given[length]} / {length.unit}")
+        inner = (given[own] for own in region.lengths if own[:2] == (length[0], length[1] + 1))
+        unit = length.unit or f"((ol_index){next(inner)} ?: 1)"
+        yield from set_to(number, f"(ol_index){given[length]} / {unit}")
     yield from set_to(region.one, "1")
     yield from set_to(region.host_threads, "omp_get_max_threads()")
     yield from (

@@ -49,15 +49,17 @@ from offloom.support.span import NOWHERE
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
 from offloom.transform.dead_code import without_checks
+from offloom.transform.delinearise import delinearise
 from offloom.transform.exclusion import Log, with_lock, with_log
 from offloom.transform.fission import Divergence, Room, split_teams
+from offloom.transform.localise import with_first_values
 from offloom.transform.simplify import simplify
 
 DRAIN = Outcome("call", "offloom_drain")
 _LARGEST_ANALYSED = 2500
 """In expression nodes. A larger region has only the parallel loops that it declares."""
-_LOWEST = make.const(-16)
-"""The index at which a pointer may stand, before its block."""
+_ORIGINS = -16, LARGEST_EXTENT
+"""The indices in its block at which a pointer may stand."""
 _PRIVATE_BYTES = 1 << 28
 _THREADS_PER_CORE = 4
 
@@ -89,21 +91,23 @@ def compile_region(
     no_memory = surroundings.fault(span, "there is no memory left for this region")
     body = with_log(_for_one_thread(region, gpu, no_memory), log)
     body = simplify(Function("", (), body if gpu else _for_the_cpu(body, region))).body
+    body = with_first_values(body)
     parameters, written = tuple(free_in(body)), set[Variable](written_in(body))
     sure, possible = _overlaps(region, log, set(parameters), written)
-    origins = (window.origin for root in region.roots.values() for window in root.windows.values())
+    windows = (window for root in region.roots.values() for window in root.windows.values())
+    origins = {window.array: window.origin for window in windows if window.array in parameters}
+    ranges = dict.fromkeys(origins.values(), _ORIGINS)
+    ranges |= dict.fromkeys(region.lengths.values(), (0, INT.highest))
     guards = tuple(
         guard
-        for origin in origins
-        if origin in parameters
-        for guard in (
-            make.at_most(_LOWEST, origin),
-            make.at_most(origin, make.const(LARGEST_EXTENT)),
-        )
+        for value, (low, high) in ranges.items()
+        if value in parameters
+        for guard in (make.at_most(make.const(low), value), make.at_most(value, make.const(high)))
     )
     general = Function(f"region_{number}", parameters, body, guards, out_of_memory=no_memory)
     if gpu is None:
-        only = _optimised(replace(general, overlaps=frozenset(sure)), Planner(options, cpu))
+        shaped = delinearise(replace(general, overlaps=frozenset(sure)), origins)
+        only = _optimised(shaped, Planner(options, cpu))
         pairs = list(dict.fromkeys(possible.values()))
         return Compiled(number, region, log, parameters, written, [only], pairs, [])
     versions = [replace(general, overlaps=frozenset({*sure, *possible}))]

@@ -13,16 +13,18 @@ import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NoReturn
 
 from offloom.driver.cc import objects
 from offloom.driver.cc.flags import Choices, Command, flat
 from offloom.driver.cc.objects import Carried
 from offloom.runtime import cache, libraries
 from offloom.runtime.toolchain import HEADER_FOLDER, find_toolchain, kernel_flags
-from offloom.support.diagnostics import CompileError
+from offloom.support.diagnostics import CompileError, DeviceError
 from offloom.support.files import replace_all
 
 RUNTIME = os.path.join(libraries.SOURCE_FOLDER, "standalone")
+_DRIVING = "OFFLOOM_IS_DRIVING"
 _WRAPPED = "malloc calloc realloc free posix_memalign aligned_alloc memalign strdup munmap".split()
 _OWN_FLAGS = ["-fopenmp", "-D__OFFLOOM__", "-isystem", os.path.join(RUNTIME, "include")]
 _WITHOUT_DEVICE = """
@@ -35,6 +37,17 @@ void *offloom_translate(const void *address) { return (void *)address; }
 
 class Failed(Exception):
     """The compiler has said why."""
+
+
+def is_called_back() -> bool:
+    """Whether this is running as its own C compiler, through a script that CC names."""
+    return _DRIVING in os.environ
+
+
+def pass_on(words: Sequence[str]) -> NoReturn:
+    if os.environ[_DRIVING] != "1":
+        raise DeviceError("`cc` leads back to offloom. Name a C compiler in OFFLOOM_CC.")
+    os.execvpe("cc", ["cc", *words], os.environ | {_DRIVING: "2"})
 
 
 def build(command: Command, choices: Choices) -> None:
@@ -61,7 +74,8 @@ class _Builder:
 
     def run(self, *arguments: str | Path, given: bytes | None = None, keep: bool = False) -> bytes:
         stdout = subprocess.PIPE if keep else None
-        done = subprocess.run([*self.toolchain.command, *arguments], input=given, stdout=stdout)
+        command, environment = [*self.toolchain.command, *arguments], os.environ | {_DRIVING: "1"}
+        done = subprocess.run(command, input=given, stdout=stdout, env=environment)
         if done.returncode:
             raise Failed
         return done.stdout

@@ -361,7 +361,9 @@ class Reader:
             return Opaque(type, tuple(map(self.expression, parts)))
         operand = self.expression(parts[0])
         old = operand.type
-        if old.spelling.startswith(("struct __va_list", "__va_list")) and not type.is_address:
+        if old.spelling.startswith(("struct __va_list", "__va_list")) and not (
+            type.is_address and "__va_list" in type.spelling
+        ):
             return Opaque(type, (operand,))
         is_same = (old.kind, old.size, old.is_signed) == (type.kind, type.size, type.is_signed)
         if old.is_address and type.is_address:

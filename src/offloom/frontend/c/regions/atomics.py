@@ -35,8 +35,8 @@ class Atomics(Statements):
         assert body is not None
         parts = body.body if isinstance(body, syntax.Compound) else (body,)
         steps = [part.expression for part in parts if isinstance(part, syntax.Evaluate)]
-        if directive.named("compare") or len(steps) != len(parts):
-            self.refuse("`atomic compare` is not translated")
+        if len(steps) != len(parts):
+            self.refuse("this is no form of `atomic`")
         if directive.named("read") and self.uncounted_loops:
             self.refuse("a thread may wait for another, which a device cannot promise to run")
         if directive.named("read", "write"):

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from offloom.frontend.c import syntax
+from offloom.frontend.c.directives import Clause
 from offloom.frontend.c.regions import usage
 from offloom.frontend.c.regions.counting import Counting, counting
 from offloom.frontend.c.regions.interface import Region, Surroundings
@@ -22,6 +23,7 @@ from offloom.ir.types import INDEX
 
 FORKS = frozenset({"parallel", "teams"})
 _TRANSLATED = FORKS | {"target", "distribute", "for", "loop", "simd", "sections"}
+_UNTRANSLATED = ("ordered", "linear", "copyprivate", "filter", "compare", "in_reduction")
 _ABOUT_THREADS = ("omp_get_thread_num", "omp_get_num_threads")
 _USUAL_TEAMS, _USUAL_THREADS = 128, 128
 """For a program that can tell, and has not chosen."""
@@ -65,9 +67,10 @@ class Constructs(Sharing):
 
     def construct(self, pragma: Pragma) -> None:
         words, is_first, self.is_begun = pragma.directive.words, not self.is_begun, True
-        if pragma.directive.named("ordered", "linear", "copyprivate") and words != ("simd",):
-            name = pragma.directive.named("ordered", "linear", "copyprivate")[0].name
-            self.refuse(f"the clause `{name}` is not translated")
+        for clause in pragma.directive.clauses if words != ("simd",) else ():
+            if not _is_translated(clause):
+                text = " ".join(pragma.directive.text[clause.start : clause.end].split())
+                self.refuse(f"`{text}` is not translated")
         if words == ("atomic",):
             self.atomic(pragma)
         elif words == ("barrier",):
@@ -99,7 +102,7 @@ class Constructs(Sharing):
         directive, words = pragma.directive, pragma.directive.words[1:]
         named = usage.named_in(pragma).keys() - usage.declared_in(pragma)
         shared = {*self.listed(pragma, "map", "reduction", "lastprivate")}
-        if any("tofrom" in clause.modifiers for clause in directive.named("defaultmap")):
+        if any(own.items[0].text != "aggregate" for own in directive.named("defaultmap")):
             shared |= {variable for variable in named if variable.type.kind != "pointer"}
         shared |= {variable for variable in named if variable.is_on_device or variable.is_linked}
         self.on_device = set(self.surroundings.mapped - (named - shared))
@@ -193,8 +196,6 @@ class Constructs(Sharing):
 
     def _alone(self, pragma: Pragma) -> None:
         assert pragma.body is not None
-        if pragma.directive.named("filter"):
-            self.refuse("the clause `filter` is not translated")
         if pragma.directive.words == ("critical",):
             with self.nested(is_floor=True) as body:
                 self.statement(pragma.body)
@@ -365,7 +366,7 @@ class Constructs(Sharing):
         for index, (start, stop) in reversed(list(zip(indices, bounds, strict=True))):
             body = (Loop(index, start, stop, body, self.span),)
         if level.team:
-            self.marks.shared[indices[0]] = sharing
+            self.marks.shared[indices[0]] = sharing._replace(team=level.team)
         self.emit(*body)
 
     @contextmanager
@@ -406,6 +407,17 @@ class Constructs(Sharing):
                         self.statement(part)
                         if part is parts[-1]:
                             self._last_values(originals, {}, ())
+
+
+def _is_translated(clause: Clause) -> bool:
+    words = {*clause.modifiers, *(item.text for item in clause.items)}
+    if clause.name == "default":
+        return words <= {"shared", "none"}
+    if clause.name == "defaultmap":
+        return words <= {"tofrom", "scalar", "aggregate"}
+    if clause.name in ("lastprivate", "reduction"):
+        return {"conditional", "task", "inscan"}.isdisjoint(clause.modifiers)
+    return clause.name not in _UNTRANSLATED
 
 
 def _sections(pragma: Pragma) -> list[syntax.Stmt]:

@@ -7,12 +7,23 @@ from collections.abc import Callable
 
 from offloom.frontend.c import syntax
 from offloom.frontend.c.regions.usage import STEPS
-from offloom.frontend.c.regions.values import INT, NULL, Fixed, Linear, Local, Place, Pointer, Value
+from offloom.frontend.c.regions.values import (
+    INT,
+    NULL,
+    Fixed,
+    Linear,
+    Local,
+    Place,
+    Pointer,
+    Value,
+    parts_of,
+)
 from offloom.frontend.c.regions.variables import Variables
 from offloom.frontend.c.syntax import Type
 from offloom.ir import make
 from offloom.ir.make import FALSE, TRUE, const
-from offloom.ir.nodes import Assign, Const, Expr, If, Let, Op, Var
+from offloom.ir.nodes import Assign, Const, Expr, If, Let, Load, Op, Var
+from offloom.ir.traverse import defined_in, nodes_in
 from offloom.ir.types import BOOL, I64, ScalarType
 
 NOTHING = const(0, INT)
@@ -79,6 +90,10 @@ class Expressions(Variables):
                 base = self.pointer(expr.base)
                 if expr.field.is_bit_field:
                     self.refuse("it uses a bit field")
+                holder = expr.base.type.target if expr.base.type.is_address else expr.base.type
+                sizes = {part.size or 1 for part in parts_of(expr.type)}
+                if any(expr.field.offset % size or holder.size % size for size in sizes):
+                    self.refuse("it uses a packed struct")
                 if expr.field.overlaps and isinstance(base.base, Local):
                     self.refuse("it uses a private union")
                 self.region.has_unions |= expr.field.overlaps
@@ -178,7 +193,12 @@ class Expressions(Variables):
             return self.truth(self.value(right)) if left.value == is_and else left
         with self.nested() as body:
             second = self.truth(self.value(right))
-        if not body:
+        if not any(isinstance(node, Load) for node in nodes_in(body)) and all(
+            isinstance(stmt, Let) for stmt in body
+        ):
+            for stmt in body:
+                self.emit(stmt)
+            self.lower_depths(defined_in(body))
             return make.op("and" if is_and else "or", left, second)
         self.emit(
             Let(result := Var("holds", BOOL, mutable=True), const(not is_and, BOOL), self.span)

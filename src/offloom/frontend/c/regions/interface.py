@@ -46,11 +46,12 @@ def flat_array(name: str, element: ScalarType) -> ArrayVar:
 
 
 class Length(NamedTuple):
-    """The size of an array whose length is a variable: that of `variable` after `stars` stars."""
+    """Of the variable-length array that `variable` is after so many stars."""
 
     variable: Variable
     stars: int
     unit: int
+    """The size of an element, or zero if that is such an array too."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ Every expression that the translation holds is stable: loads and mutable variabl
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -110,6 +110,10 @@ class Scopes:
     def introduce(self, variable: Var) -> Var:
         self._depths[variable] = self.depth
         return variable
+
+    def lower_depths(self, moved: Iterable[Variable]) -> None:
+        """For variables whose definitions have come out of a nested scope."""
+        self._depths |= dict.fromkeys(moved, self.depth)
 
     def hoisted(self, value: Expr, name: str = "t") -> Expr:
         """Like `let`, once and as early as can be. It must be safe and the same anywhere."""

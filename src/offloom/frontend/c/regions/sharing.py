@@ -61,9 +61,7 @@ class Sharing(Atomics):
         operator = operand.clause.modifiers[-1]
         is_float = any(part.kind == "float" for part in parts_of(operand.first.type))
         if operator not in _COMBINERS or (is_float and operator in ("&&", "||")):
-            self.refuse(f"the reduction `{operator}` is not translated")
-        if "inscan" in operand.clause.modifiers:
-            self.refuse("`scan` is not translated")
+            self.refuse(f"the reduction `{operator}` of `{operand.item.text}` is not translated")
         return operator
 
     def identity(self, operator: str, type: Type) -> Expr:

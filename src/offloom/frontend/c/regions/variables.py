@@ -61,18 +61,15 @@ class Variables(Memory):
         return Fixed(region.numbers.setdefault(variable, number), variable)
 
     def measure(self, variable: Variable) -> None:
-        """Has the host tell the sizes of the variable-length arrays in its type."""
-        type, stars = variable.type, 0
-        while type.element:
-            if type.kind == "array" and not type.size and type not in self.lengths:
-                unit = type
-                while unit.kind == "array" and not unit.size:
-                    unit = unit.target
-                if type.spelling.count("[]") == 0:
-                    length = Length(variable, stars, unit.size)
-                    count = self.region.lengths.setdefault(length, Var("length", INDEX))
-                    self.lengths[type] = Linear.of(count).times(unit.size)
-            type, stars = type.element, stars + 1
+        """Has the host tell the lengths of the variable-length arrays in its type."""
+        types = [variable.type]
+        while types[-1].element:
+            types.append(types[-1].target)
+        for stars, type in reversed(list(enumerate(types))):
+            if type.kind == "array" and not type.size and "[]" not in type.spelling:
+                length = Length(variable, stars, type.target.size)
+                count = self.region.lengths.setdefault(length, Var("length", INDEX))
+                self.lengths.setdefault(type, Linear.of(count).times(self.size_of(type.target)))
 
     def declare(self, variable: Variable, key: object = None) -> Place:
         """The key tells a private copy from the others."""
