@@ -1,10 +1,12 @@
 """Whole programs print the same on a device as they do when gcc builds them."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 import benchmarks
+from tests.cc.generator import program
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -49,6 +51,15 @@ def test_rows_that_overlap_and_aliased_arguments_stay_right_on_the_cpu(shop):
           printf("%g %g\\n", a[39], a[399]);
         }"""
     assert shop.output(shop.build(text, device="cpu")) == "39 0\n"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_C_PROGRAMS", 3))))
+def test_a_random_program_prints_what_gccs_does(shop, system_tool, device, seed):
+    source = shop.folder / "random.c"
+    source.write_text(program(3 * seed + ("cpu", "opencl", "cuda").index(device)))
+    built = shop.cc("--device", device, "--require-device", "-O1", "-w", source)
+    assert built.exit_code == 0, built.output
+    assert shop.output("./a.out") == _expected(shop, system_tool("gcc"), source)
 
 
 def test_pointers_are_followed_within_the_devices_memory(shop, system_tool):

@@ -6,7 +6,7 @@ An array gets an axis only if, given guards on the parameters, every index stays
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -40,18 +40,18 @@ def delinearise(function: Function, origins: Mapping[ArrayVar, Expr]) -> Functio
         start = facts.symbols.polynomial(origin)
         axes = [[poly.minus(facts.symbols.polynomial(a.indices[0]), start)] for a in accesses]
         lengths: list[Expr] = []
+        needed: list[Expr | None] = []
         while len(lengths) + 1 < _MOST_AXES and (row := _row([own[0] for own in axes], indices)):
-            length = facts.symbols.expression(row)
-            split = [_divided(own[0], row) for own in axes]
-            needed = [
-                _guards(facts, a, own, length) for a, own in zip(accesses, split, strict=True)
-            ]
-            if any(None in own for own in needed):
+            length, split = facts.symbols.expression(row), [_divided(own[0], row) for own in axes]
+            more = _guards(facts, accesses, [column for _, column in split], length)
+            if None in more:
                 break
-            guards |= dict.fromkeys(guard for own in needed for guard in own if guard)
             axes = [[*parts, *own[1:]] for parts, own in zip(split, axes, strict=True)]
             lengths.insert(0, length)
-        if lengths:
+            needed += more
+        needed += _guards(facts, accesses, [own[0] for own in axes], None) if lengths else ()
+        if lengths and None not in needed:
+            guards |= dict.fromkeys(filter(None, needed))
             views.append(view := _view(array, origin, lengths))
             assert isinstance(view.variable, ArrayVar)
             for access, own in zip(accesses, axes, strict=True):
@@ -79,23 +79,22 @@ def _divided(subscript: Polynomial, row: Polynomial) -> tuple[Polynomial, Polyno
 
 
 def _guards(
-    facts: Facts, access: Access, place: tuple[Polynomial, Polynomial], length: Expr
+    facts: Facts, accesses: list[Access], indices: list[Polynomial], length: Expr | None
 ) -> list[Expr | None]:
-    """With None among them if no test of the parameters would do."""
+    """On which the indices lie in their axis. None is where no test of the parameters would do."""
 
     def is_testable(claim: Polynomial) -> Claims | None:
         is_outer = poly.highest(claim) < FIRST_LOCAL and poly.value_of(claim) is None
         return [claim] if is_outer else None
 
-    def found() -> Iterator[Expr | None]:
-        enter(facts, access.path)
-        row, column = map(facts.symbols.expression, place)
-        inside = make.all_of(make.at_most(make.ZERO, row), make.within(column, make.ZERO, length))
-        claims = facts.derive(inside, is_testable)
-        yield from [None] if claims is None else map(facts.as_condition, claims)
-
-    with facts.scope():
-        return list(found())
+    found: list[Expr | None] = []
+    for access, index in zip(accesses, map(facts.symbols.expression, indices), strict=True):
+        inside = make.within(index, make.ZERO, length) if length else make.at_most(make.ZERO, index)
+        with facts.scope():
+            enter(facts, access.path)
+            claims = facts.derive(inside, is_testable)
+            found += [None] if claims is None else map(facts.as_condition, claims)
+    return found
 
 
 def _view(array: ArrayVar, origin: Expr, lengths: list[Expr]) -> Let:

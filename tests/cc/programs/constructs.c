@@ -72,6 +72,13 @@ int main(void) {
   }
   printf("%ld %ld %ld %d\n", ranks[0], ranks[1], ranks[2], all);
 
+#pragma omp parallel for
+  for (i = 0; i < N; i++) grid[i][9]++;
+#pragma omp parallel
+#pragma omp single
+  total = grid[5][9];
+  printf("%.0f\n", total);
+
   int is_first = 1, firsts = 0;
 #pragma omp parallel for num_threads(3) firstprivate(is_first) reduction(+: firsts)
   for (i = 0; i < 21; i++) firsts += is_first, is_first = 0;

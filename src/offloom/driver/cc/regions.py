@@ -110,6 +110,7 @@ def compile_region(
         only = _optimised(shaped, Planner(options, cpu))
         pairs = list(dict.fromkeys(possible.values()))
         return Compiled(number, region, log, parameters, written, [only], pairs, [])
+    general = replace(general, resident=frozenset(_resident(region, parameters)))
     versions = [replace(general, overlaps=frozenset({*sure, *possible}))]
     is_analysed = len(nodes_in(body)) <= _LARGEST_ANALYSED and not contains(body, Swap)
     inner = (s.body for s in walk(body) if isinstance(s, Loop) and s.declared)
@@ -144,6 +145,14 @@ def _for_one_thread(region: Region, gpu: Gpu | None, no_memory: int) -> Body:
     lock = code.array("lock", INT, [make.ONE], "global", failure=no_memory)
     code.store(lock, [make.ZERO], make.const(0, INT))
     return (*code.body, *with_lock(body, critical, lock))
+
+
+def _resident(region: Region, parameters: tuple[Variable, ...]) -> set[ArrayVar]:
+    """An earlier region may have left any array on the device, but fetches the host's scalars."""
+    roots = () if region.is_target else region.roots.values()
+    scalars = (root for root in roots if not (root.path or root.variable.type.is_aggregate))
+    on_host = {window.array for root in scalars for window in root.windows.values()}
+    return {own for own in parameters if isinstance(own, ArrayVar)} - on_host
 
 
 def _overlaps(
