@@ -1,4 +1,4 @@
-"""Run the GPU tests, compute-sanitizer and the GPU benchmark, within ten minutes in all.
+"""Run the GPU tests, compute-sanitizer and the GPU benchmarks, within ten minutes in all.
 
 Logs go to $OUT, or else to build/gpu. This needs only the standard library, so that it can say
 what else is missing.
@@ -16,16 +16,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-STAGES = ("tests", "sanitizer", "benchmark")
+STAGES = ("tests", "sanitizer", "openmp", "benchmark")
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 PACKAGES = {
     **{name: name for name in ("numpy", "islpy", "click", "rich", "platformdirs", "pytest")},
     "hypothesis": "hypothesis",
     "xdist": "pytest-xdist",
+    "clang": "libclang",
     "cuda.core": "cuda-core",
     "cuda.bindings": "cuda-bindings",
 }
-BENCHMARK_SHARE = 0.58
+BENCHMARK_SHARE = 0.5
+OPENMP_SHARE = 0.13
 GRACE = 8
 """Seconds that a stage gets to write its report once its time is up."""
 
@@ -152,9 +154,13 @@ def main() -> int:
     report = [f"GPU: {describe_gpu()}"]
 
     stages = []
+    share = 1 - BENCHMARK_SHARE if "benchmark" in chosen else 1
     if commands := checks(chosen):
-        share = 1 - BENCHMARK_SHARE if "benchmark" in chosen else 1
-        stages += run_together(commands, folder, start + share * options.limit)
+        own = share - OPENMP_SHARE if "openmp" in chosen else share
+        stages += run_together(commands, folder, start + own * options.limit)
+    if "openmp" in chosen:
+        command = [sys.executable, "-m", "benchmarks.openmp", "--device", "cuda"]
+        stages += run_together([("openmp", command, {})], folder, start + share * options.limit)
     if "benchmark" in chosen:
         deadline = start + options.limit
         budget = max(deadline - time.monotonic() - 2 * GRACE, 1)
@@ -163,7 +169,7 @@ def main() -> int:
         stages += run_together([("benchmark", command, {})], folder, deadline)
 
     for stage in stages:
-        tail = stage.tail(70, 200) if stage.name == "benchmark" else stage.tail(4)
+        tail = stage.tail(70, 200) if stage.name in STAGES[2:] else stage.tail(4)
         report += [f"{stage.log.name} ends:", tail]
     report.append(f"\nAfter {time.monotonic() - start:.0f} s, with the logs in {folder}:")
     report += [f"    {stage.name:11}{stage.outcome}" for stage in stages]

@@ -7,6 +7,12 @@
 
 static void prepare(int scale), run(void);
 static double checksum(void);
+#ifdef BY_HAND
+static void run_by_hand(void);
+#define RUN run_by_hand
+#else
+#define RUN run
+#endif
 
 static double uniform(void) {
   static unsigned long state = 1;
@@ -37,11 +43,11 @@ static double now(void) {
 /* The argument divides the sizes. */
 int main(int argc, char **argv) {
   prepare(argc > 1 ? atoi(argv[1]) : 1);
-  run();
+  RUN();
   double sum = checksum(), best = 1e9;
   for (int repeat = 0; repeat < 4; repeat++) {
     double start = now();
-    run();
+    RUN();
     best = fmin(best, now() - start);
   }
   printf("%.17g %.9f\n", sum, best);

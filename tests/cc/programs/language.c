@@ -46,6 +46,8 @@ static void fill(int n, int m, long out[n][m], const Point *points) {
     for (int b = 0; b < 4; b++) hash = (hash ^ (k >> b)) * 16777619u;
     split(k, &high, &low);
     small += i;
+    for (size_t tries = 0; tries < SIZE_MAX; tries++)
+      if (++small % 4 == 0) break;
     *row++ = high * 100 + low + odd;
     *row++ = hash % 1000 + small + (k < 3u);
     *row++ = classify(k) + scratch[i % m];

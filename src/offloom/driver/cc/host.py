@@ -14,14 +14,13 @@ from offloom.driver.cc.accesses import Effects, inner_statements, own_expression
 from offloom.driver.cc.announcing import Announcer
 from offloom.driver.cc.directives import DataClauses
 from offloom.driver.cc.launchers import given_to, site_text
-from offloom.driver.cc.regions import Compiled
 from offloom.driver.cc.splicing import Splices
 from offloom.driver.cc.survey import Survey, is_libc
 from offloom.emit.dialect import string_literal
 from offloom.frontend.c import syntax
 from offloom.frontend.c.declarations import Unit
 from offloom.frontend.c.regions import usage
-from offloom.frontend.c.regions.interface import Length
+from offloom.frontend.c.regions.interface import Length, Region
 from offloom.frontend.c.syntax import Definition, Pragma, Stmt, Variable
 from offloom.runtime.libraries import SOURCE_FOLDER
 from offloom.support.diagnostics import CompileError
@@ -30,11 +29,11 @@ from offloom.support.diagnostics import CompileError
 def spliced(
     unit: Unit,
     survey: Survey,
-    compiled: Mapping[Pragma, Compiled],
+    regions: Mapping[Pragma, Region],
     caches: Iterator[int],
     is_cpu: bool,
 ) -> bytes:
-    host = (_CpuHost if is_cpu else _Host)(Splices(unit, caches), survey, compiled)
+    host = (_CpuHost if is_cpu else _Host)(Splices(unit, caches), survey, regions)
     for _, definition in survey.definitions[unit]:
         host.function(definition)
     for found in re.finditer(rb"\bregister\b", host.splices.source.code):
@@ -49,15 +48,13 @@ def spliced(
     return (
         "\n".join([*opening, ""]).encode()
         + host.splices.result()
-        + "\n".join([*closing, ""]).encode("latin-1")
+        + "\n".join([*closing, ""]).encode()
     )
 
 
 class _Host:
-    def __init__(
-        self, splices: Splices, survey: Survey, compiled: Mapping[Pragma, Compiled]
-    ) -> None:
-        self.unit, self.survey, self.compiled = splices.unit, survey, compiled
+    def __init__(self, splices: Splices, survey: Survey, regions: Mapping[Pragma, Region]) -> None:
+        self.unit, self.survey, self.regions = splices.unit, survey, regions
         self.splices = splices
         self.announcer = Announcer(self.splices, survey)
         self.declarations: list[str] = []
@@ -87,7 +84,7 @@ class _Host:
         return f" {guard} = {self._declaring(variable, f'&{own}')};"
 
     def globals(self) -> Iterator[str]:
-        used = {own for region in self.compiled.values() for own in given_to(region.region)}
+        used = {own for region in self.regions.values() for own in given_to(region)}
         for variable in self.unit.own_globals:
             if variable in used:
                 name = f"offloom_global_{self.numbers[variable]}"
@@ -185,7 +182,7 @@ class _Host:
         before, after = " ".join(lines), ""
         if self.survey.reaches_region(pragma.body):
             before, after = f"{before} offloom_stay(1);", " offloom_stay(-1);"
-        call = self._call(self.compiled[pragma]) if pragma in self.compiled else "0"
+        call = self._call(pragma) if pragma in self.regions else "0"
         if directive.is_kernel:
             outer(*clauses.of_target(call, before, after))
         elif call != "0":
@@ -207,23 +204,23 @@ class _Host:
                     problem, pragma.location.span, "Drop `use_device_ptr`, and update the host."
                 )
 
-    def _call(self, compiled: Compiled) -> str:
-        given = []
-        for own in given_to(compiled.region):
+    def _call(self, pragma: Pragma) -> str:
+        region, number, given = self.regions[pragma], list(self.regions).index(pragma), []
+        for own in given_to(region):
             if isinstance(own, Length):
                 given.append(f"sizeof({'*' * own.stars}{own.variable})")
             elif own in self.numbers:
                 self.declarations.append(f"void *offloom_global_{self.numbers[own]}(void);")
                 given.append(f"offloom_global_{self.numbers[own]}()")
-            elif own in compiled.region.fixed and own not in self.survey.escaping:
-                is_also_memory = (own, ()) in compiled.region.roots
+            elif own in region.fixed and own not in self.survey.escaping:
+                is_also_memory = (own, ()) in region.roots
                 # A copy, so that the compiler can keep the variable in a register.
                 given.append(f"&{own}" if is_also_memory else f"&(__typeof__({own})){{{own}}}")
             else:
                 given.append(f"&{own}")
-        self.declarations.append(f"int offloom_region_{compiled.number}(char **);")
+        self.declarations.append(f"int offloom_region_{number}(char **);")
         listed = "".join(f"(char *){own}, " for own in given)
-        return f"offloom_region_{compiled.number}((char *[]){{{listed}0}})"
+        return f"offloom_region_{number}((char *[]){{{listed}0}})"
 
 
 class _CpuHost(_Host):
@@ -238,8 +235,8 @@ class _CpuHost(_Host):
     def _directive(self, pragma: Pragma) -> None:
         if pragma.directive.words[0] == "offloom":
             super()._directive(pragma)
-        elif pragma in self.compiled and not pragma.directive.named("if", "depend"):
-            call = self._call(self.compiled[pragma])
+        elif pragma in self.regions and not pragma.directive.named("if", "depend"):
+            call = self._call(pragma)
             self.splices.around(self.splices.extent(pragma), f"{{ if (!{call}) {{ ", " } }")
         elif pragma.body and pragma.directive.moves_data:
             self.statement(pragma.body)

@@ -27,6 +27,9 @@ void exit(int);
 """
 
 
+_DECLINING = "int offloom_region_{}(char **given) {{ return 0; }}"
+
+
 def site_text(span: Span) -> str:
     """As `profiling/texts.py` reads it."""
     return string_literal(f";{span.file};{span.function};{span.line};1;;\noffloom\n")
@@ -40,23 +43,24 @@ def given_to(region: Region) -> list[Variable | Length]:
 
 def regions_file(
     emitted: Emitted,
-    regions: Sequence[Compiled],
+    regions: Sequence[Compiled | None],
     surroundings: Surroundings,
     survey: Survey,
     caches: int,
     gpu: Gpu | None,
-    code: Path | None,
+    code: Path,
     cubin: Path | None,
 ) -> bytes:
     names = list(kernel_names(emitted.kernels).values())
     cases = (f"    case {n}: {_action(o)}; break;" for o, n in surroundings.outcomes.items())
-    stores_pointers = any(own.region.stores_pointers for own in regions)
+    stores_pointers = any(own and own.region.stores_pointers for own in regions)
     facts = not gpu, bool(gpu and gpu.dialect == "cuda"), stores_pointers, len(names)
     members = [*(str(int(fact)) for fact in facts), "names", "offloom_code"]
     members.append("offloom_cubin" if cubin else "0")
     parts = [
         _PRELUDE + emitted.host.removeprefix('#include "offloom.h"\n'),
-        *("\n".join(_launcher(own, survey)) for own in regions),
+        *("\n".join(_launcher(own, survey)) for own in regions if own),
+        *(_DECLINING.format(number) for number, own in enumerate(regions) if not own),
         "void offloom_outcome(int outcome, const ol_value *out) {\n    switch (outcome) {",
         *cases,
         "    }\n}",
@@ -146,10 +150,7 @@ def _launcher(compiled: Compiled, survey: Survey) -> Iterator[str]:
     yield from (
         f"    offloom_keep_fixed({given[v]});" for v in region.fixed if v in survey.escaping
     )
-    version = compiled.versions[0].name
-    if compiled.apart:
-        tests = (f"{names[a]}.block != {names[b]}.block" for a, b in compiled.apart)
-        version = f"{' && '.join(tests)} ? {compiled.versions[-1].name} : "
-        version += compiled.versions[0].name if compiled.versions[1:] else "0"
-    yield f"    return offloom_run({version}, in);"
+    first, second, *_ = *(version.name for version in compiled.versions), "0"
+    tests = [f"{names[a]}.block != {names[b]}.block" for a, b in compiled.apart]
+    yield f"    return offloom_run({' && '.join(tests) or 1} ? {first} : 0, {second}, in);"
     yield "}"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from offloom.driver.cc.survey import Survey
 from offloom.emit.c import emit_functions
 from offloom.frontend.c.commands import Command
 from offloom.frontend.c.program import Program
-from offloom.frontend.c.regions.interface import Surroundings
+from offloom.frontend.c.regions.constructs import translate
+from offloom.frontend.c.regions.interface import Region, Surroundings
 from offloom.frontend.c.regions.values import Unsupported
 from offloom.frontend.c.syntax import Pragma
 from offloom.runtime import discovery, nvrtc
@@ -41,61 +43,70 @@ class Remark(NamedTuple):
     is_on_host: bool
 
 
-class Generated(NamedTuple):
-    hosts: list[bytes]
-    regions: bytes
-    files: dict[str, bytes]
-    """For people to read."""
-    remarks: list[Remark]
+class Generator:
+    """The host's code comes first, so that it can be compiled while the kernels are made."""
 
+    def __init__(self, units: Sequence[Carried], device: str | None, folder: Path) -> None:
+        self.units, self.folder = units, folder
+        self.gpu, self.arch = _describe(device)
+        self.survey = survey = Survey(_read(units, folder))
+        self.surroundings = Surroundings(survey.threadprivate, survey.mapped_scalars)
+        self.remarks: list[Remark] = []
+        self.files: dict[str, bytes] = {}
+        """For people to read."""
+        self._caches = itertools.count()
+        self._regions: dict[Pragma, Region] = {}
+        for pragma in survey.regions:
+            with self._remarking(pragma.location.span):
+                survey.check(pragma)
+                self._regions[pragma] = translate(pragma, self.surroundings)
 
-def generate(
-    units: Sequence[Carried], device: str | None, folder: Path, with_lines: bool
-) -> Generated:
-    gpu, arch = (None, None) if device == "cpu" else _describe(device)
-    cpu = _ANY_CPU if gpu else host_cpu()._replace(threaded=True)
-    survey = Survey(_read(units, folder))
-    surroundings = Surroundings(survey.threadprivate, survey.mapped_scalars)
-    is_loose = all(_LOOSE_MATH.intersection(unit.flags) for unit in units)
-    options = Options(exact=bool(gpu) and not is_loose, fma=is_loose)
-    compiled: dict[Pragma, Compiled] = {}
-    remarks: list[Remark] = []
-    for pragma in survey.regions:
-        span = pragma.location.span
+    @contextmanager
+    def _remarking(self, span: Span) -> Iterator[None]:
         try:
-            survey.check(pragma)
-            compiled[pragma] = own = compile_region(
-                pragma, surroundings, options, cpu, gpu, len(compiled)
-            )
-            remarks += (Remark(span, message, False) for message in own.remarks)
+            yield
         except Unsupported as refusal:
             where = "" if refusal.span[:2] == span[:2] else f" ({refusal.span})"
-            if gpu:
-                remarks.append(
-                    Remark(span, f"this runs on the host: {refusal.reason}{where}", True)
-                )
-    versions = [version for own in compiled.values() for version in own.versions]
-    emitted = emit_functions(versions, cpu, gpu, with_lines)
-    code, cubin = emitted.kernels.encode(), b""
-    if gpu and gpu.dialect == "cuda" and code:
-        code = nvrtc.build_ptx(emitted.kernels)
-        cubin = nvrtc.build_cubin(emitted.kernels, arch, wide=True) if arch else b""
-    paths = [folder / "kernels", folder / "cubin" if cubin else None]
-    for path, data in zip(paths, (code, cubin), strict=True):
-        if path:
-            path.write_bytes(data)
-    caches = itertools.count()
-    hosts = [spliced(unit, survey, compiled, caches, not gpu) for unit in survey.program.units]
-    launchers = [*compiled.values()], surroundings, survey
-    regions = regions_file(emitted, *launchers, next(caches), gpu, *paths)
-    files = {"regions.c": regions}
-    if gpu:
-        suffix = "cu" if gpu.dialect == "cuda" else "cl"
-        files[f"kernels.{suffix}"] = b"#define WIDE\n" + emitted.kernels.encode()
-    for number, (unit, text) in enumerate(zip(units, hosts, strict=True)):
-        name = f"{Path(unit.name).stem}.host.i"
-        files[f"{number}-{name}" if name in files else name] = text
-    return Generated(hosts, regions, files, remarks)
+            if self.gpu:
+                message = f"this runs on the host: {refusal.reason}{where}"
+                self.remarks.append(Remark(span, message, True))
+
+    def hosts(self) -> Iterator[bytes]:
+        for number, unit in enumerate(self.survey.program.units):
+            text = spliced(unit, self.survey, self._regions, self._caches, not self.gpu)
+            name = f"{Path(self.units[number].name).stem}.host.i"
+            self.files[f"{number}-{name}" if name in self.files else name] = text
+            yield text
+
+    def regions(self, with_lines: bool) -> bytes:
+        gpu, cpu = self.gpu, _ANY_CPU if self.gpu else host_cpu()._replace(threaded=True)
+        is_loose = all(_LOOSE_MATH.intersection(unit.flags) for unit in self.units)
+        options = Options(exact=bool(gpu) and not is_loose, fma=is_loose)
+        compiled: list[Compiled | None] = [None] * len(self._regions)
+        for number, region in enumerate(self._regions.values()):
+            with self._remarking(region.span):
+                own = compile_region(region, self.surroundings, options, cpu, gpu, number)
+                self.remarks += (Remark(region.span, message, False) for message in own.remarks)
+                compiled[number] = own
+        versions = [version for own in compiled if own for version in own.versions]
+        emitted = emit_functions(versions, cpu, gpu, with_lines)
+        paths = self._write_kernels(emitted.kernels)
+        launchers = compiled, self.surroundings, self.survey, next(self._caches)
+        self.files["regions.c"] = regions_file(emitted, *launchers, gpu, *paths)
+        return self.files["regions.c"]
+
+    def _write_kernels(self, source: str) -> tuple[Path, Path | None]:
+        """Their code, and a cubin if there is a GPU to build one for."""
+        code, cubin = self.folder / "kernels", self.folder / "cubin"
+        is_cuda = bool(source and self.gpu and self.gpu.dialect == "cuda")
+        code.write_bytes(nvrtc.build_ptx(source) if is_cuda else source.encode())
+        if self.gpu:
+            suffix = "cu" if self.gpu.dialect == "cuda" else "cl"
+            self.files[f"kernels.{suffix}"] = f"#define WIDE\n{source}".encode()
+        if not (is_cuda and self.arch):
+            return code, None
+        cubin.write_bytes(nvrtc.build_cubin(source, self.arch, wide=True))
+        return code, cubin
 
 
 def _read(units: Sequence[Carried], folder: Path) -> Program:
@@ -116,8 +127,10 @@ def _read(units: Sequence[Carried], folder: Path) -> Program:
     return Program(commands, texts)
 
 
-def _describe(device: str | None) -> tuple[Gpu, str | None]:
+def _describe(device: str | None) -> tuple[Gpu | None, str | None]:
     """This machine's if it has one, and then a CUDA device's architecture too."""
+    if device == "cpu":
+        return None, None
     wanted = settings.device() or ""
     name = wanted if wanted.startswith(device or ("cuda", "opencl")) else device
     for own in [name] if name else discovery.FAMILIES:

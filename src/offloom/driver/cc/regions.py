@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from offloom.analysis.aliasing import written_in
 from offloom.driver.compiler import C_PASSES, PASSES, dump
-from offloom.frontend.c.regions.constructs import translate
 from offloom.frontend.c.regions.interface import Outcome, Region, Surroundings, flat_array
 from offloom.frontend.c.regions.values import INT, Root, Unsupported
-from offloom.frontend.c.syntax import Pragma
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
@@ -71,20 +69,19 @@ class Compiled(NamedTuple):
     parameters: tuple[Variable, ...]
     written: set[Variable]
     versions: list[Function]
-    """The last needs its roots `apart`. Any other is right in any case."""
+    """The first needs its roots `apart`, and may have guards. A second is right in any case."""
     apart: list[tuple[Root, Root]]
     remarks: list[str]
 
 
 def compile_region(
-    pragma: Pragma,
+    region: Region,
     surroundings: Surroundings,
     options: Options,
     cpu: Cpu,
     gpu: Gpu | None,
     number: int,
 ) -> Compiled:
-    region = translate(pragma, surroundings)
     span = region.span
     too_much = surroundings.fault(span, "this prints more than a region's buffer of 8 MiB holds")
     log = Log(flat_array("log", I64), flat_array("log", F64), surroundings.number(DRAIN), too_much)
@@ -114,14 +111,16 @@ def compile_region(
     versions = [replace(general, overlaps=frozenset({*sure, *possible}))]
     is_analysed = len(nodes_in(body)) <= _LARGEST_ANALYSED and not contains(body, Swap)
     inner = (s.body for s in walk(body) if isinstance(s, Loop) and s.declared)
-    if possible and is_analysed and any(map(has_loop, inner)):
-        versions.append(
-            replace(
-                general, name=f"region_{number}_apart", body=clone(body), overlaps=frozenset(sure)
-            )
-        )
+    apart = []
+    if is_analysed and any(map(has_loop, inner)):
+        own = replace(general, name=f"region_{number}_apart", overlaps=frozenset(sure))
+        shaped = delinearise(replace(own, body=clone(body)), origins)
+        if possible or shaped.guards != guards:
+            versions.insert(0, shaped)
+            apart = list(dict.fromkeys(possible.values()))
+        else:
+            versions = [shaped]
     lowered = [_lowered(own, Planner(options, cpu, gpu), is_analysed) for own in versions]
-    apart = list(dict.fromkeys(possible.values())) if versions[1:] else []
     return Compiled(
         number, region, log, parameters, written, lowered, apart, list(_remarks(region, body))
     )

@@ -57,7 +57,7 @@ class Splices:
             span = self.source.span(offset, "")
             marker = f"\n# {span.line} {string_literal(span.file)}\n"
             text = f"{marker}{text}{marker}"
-        return text.encode("latin-1", "replace")
+        return text.encode()
 
     def blank(self, start: int, end: int) -> None:
         self._blanks.append((start, end))

@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn
@@ -170,11 +170,8 @@ class _Builder:
                     list(pool.map(lambda source: self.compile(source, made[source]), made))
                 self.run(*self.openmp, *words, routines, "-o", output)
                 return
-            generated = self._generate(units, device)
-            parts = [
-                pool.submit(self._runtime),
-                *(pool.submit(self._object, *g) for g in generated),
-            ]
+            parts = [pool.submit(self._runtime)]
+            parts += (pool.submit(self._object, *own) for own in self._generate(units, device))
             others = [word for word in words if word != "-v" and not _carries_source(word)]
             wraps = "-Wl," + ",".join(f"--wrap={name}" for name in _WRAPPED)
             paths = (part.result() for part in parts)
@@ -187,29 +184,25 @@ class _Builder:
 
     def _generate(
         self, units: list[Carried], device: str | None
-    ) -> list[tuple[str, bytes, list[str]]]:
+    ) -> Iterator[tuple[str, bytes, list[str]]]:
         """The name, text and flags of each file to compile."""
-        from offloom.driver.cc.program import generate
+        from offloom.driver.cc.program import Generator
 
-        result = generate(units, device, self.folder, self.choices.emit is not None)
-        for remark in result.remarks:
-            severity = "error" if self.choices.requires_device and remark.is_on_host else "remark"
+        generator, choices = Generator(units, device, self.folder), self.choices
+        for number, text in enumerate(generator.hosts()):
+            yield f"unit{number}", text, [*units[number].flags, *self.openmp, "-x", "cpp-output"]
+        regions = generator.regions(with_lines=choices.emit is not None)
+        for remark in sorted(generator.remarks):
+            severity = "error" if choices.requires_device and remark.is_on_host else "remark"
             print(f"{remark.span}: {severity}: {remark.message}", file=sys.stderr)
-        if self.choices.requires_device and any(remark.is_on_host for remark in result.remarks):
+        if choices.requires_device and any(remark.is_on_host for remark in generator.remarks):
             raise Failed
-        if self.choices.emit:
-            replace_all({self.choices.emit / name: text for name, text in result.files.items()})
-        machine = [flag for flag in units[0].flags if flag.startswith(("-m", "-fPI", "-fpi"))]
-        own = ["-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", *machine]
-        if device == "cpu":
-            own += kernel_flags(self.toolchain, result.regions.decode())
-        return [
-            ("regions", result.regions, [*own, f"-I{HEADER_FOLDER}", f"-I{RUNTIME}", "-x", "c"]),
-            *(
-                (f"unit{number}", text, [*unit.flags, *self.openmp, "-x", "cpp-output"])
-                for number, (unit, text) in enumerate(zip(units, result.hosts, strict=True))
-            ),
-        ]
+        if choices.emit:
+            replace_all({choices.emit / name: text for name, text in generator.files.items()})
+        flags = ["-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"]
+        flags += (flag for flag in units[0].flags if flag.startswith(("-m", "-fPI", "-fpi")))
+        flags += kernel_flags(self.toolchain, regions.decode()) if device == "cpu" else ()
+        yield "regions", regions, [*flags, f"-I{HEADER_FOLDER}", f"-I{RUNTIME}", "-x", "c"]
 
 
 def _carries_source(word: str) -> bool:

@@ -254,6 +254,10 @@ class Statements(Calls):
         parts = [*usage.nodes_of(loop.bound), *usage.nodes_of(loop.step)]
         named = {part.variable for part in parts if isinstance(part, syntax.Name)}
         is_upward = loop.relation in ("<", "<=")
+        # A loop that is left early may have a bound such as SIZE_MAX, which is no index.
+        jumps = (isinstance(n, syntax.Goto | syntax.Return) for n in usage.nodes_of(loop.body))
+        if loop.bound.type.size == 8 and not loop.bound.type.is_signed and any(jumps):
+            return False
         return (
             type.kind == loop.bound.type.kind == "integer"
             and type.size >= 4

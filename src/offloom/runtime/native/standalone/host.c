@@ -103,7 +103,8 @@ void *offloom_translate(const void *address) {
 
 static int needs_nothing(const Block *block, int mode) {
     return (!block->stale[OL_HOST].count && !(mode & OL_WRITE)) ||
-           (bytes_in(block->stale + OL_DEVICE) == block->size && (!block->member || block->is_unsent));
+           (bytes_in(block->stale + OL_DEVICE) == block->size && 
+            (!block->member || block->unscanned[1] - block->unscanned[0] == block->size));
 }
 
 /* The first few elements move alone. A host that wants more is likely to want all.

@@ -17,7 +17,8 @@ void offloom_table(ol_value *slots, int is_of_places);
 void offloom_log(ol_value *slots);
 /* The region runs on the host if it might write this variable, of which it is given the value. */
 void offloom_keep_fixed(const char *address);
-int offloom_run(offloom_version *version, const ol_value *in);
+/* Tries each that is not null, until one does not decline. */
+int offloom_run(offloom_version *first, offloom_version *second, const ol_value *in);
 
 ol_index offloom_block(long address);
 void offloom_drain(void);

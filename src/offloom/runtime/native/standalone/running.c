@@ -186,7 +186,7 @@ static ol_buffer *serve_allocate(ol_context *context, ol_index bytes, int zeroed
 
 /* A scratch block has no misses, and counts its references there. */
 static void serve_retain(ol_context *context, ol_buffer *buffer) {
-    if (buffer)
+    if (buffer && ((Block *)buffer)->is_scratch)
         ((Block *)buffer)->misses++;
 }
 
@@ -281,12 +281,14 @@ static const ol_services services = {serve_allocate, serve_retain, serve_release
 static const ol_device_services device_services = {serve_fresh, serve_use, serve_enqueue};
 
 /* It returns when the device has finished, so that the program's timers are right. */
-int offloom_run(offloom_version *version, const ol_value *in) {
+int offloom_run(offloom_version *first, offloom_version *second, const ol_value *in) {
     ol_value out[offloom_out_slots + 1];
     ol_context context = {&services, &device_services, out, ENDLESS, 1};
     if (offloom_program.is_cpu)
         context = (ol_context){&host_services, 0, out, ENDLESS, omp_get_max_threads()};
-    int outcome = region.is_declined || !version ? OL_DECLINED : version(&context, in);
+    int outcome = region.is_declined || !first ? OL_DECLINED : first(&context, in);
+    if (outcome == OL_DECLINED && second && !region.is_declined)
+        outcome = second(&context, in);
     if (region.has_launched && !may_have_failed)
         finish();
     check_kernels();
