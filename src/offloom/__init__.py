@@ -11,14 +11,23 @@ __all__ = [
     "Array",
     "CompileError",
     "DeviceError",
+    "Event",
+    "Stream",
     "__version__",
     "asarray",
+    "barrier",
     "devices",
     "empty",
+    "inner",
     "jit",
+    "kernel",
+    "load",
+    "loads",
+    "outer",
     "prange",
     "profile",
     "random",
+    "shared",
     "use",
     "zeros",
 ]
@@ -27,7 +36,10 @@ _HOMES = {
     "Array": "runtime.arrays",
     **dict.fromkeys(("asarray", "empty", "zeros"), "api.arrays"),
     **dict.fromkeys(("devices", "use"), "api.devices"),
-    "jit": "api.jit",
+    **dict.fromkeys(("barrier", "inner", "outer", "shared"), "explicit"),
+    **dict.fromkeys(("Event", "Stream"), "api.streams"),
+    **dict.fromkeys(("jit", "kernel"), "api.jit"),
+    **dict.fromkeys(("load", "loads"), "api.okl"),
     "prange": "api.prange",
     "profile": "profiling.recording",
 }
@@ -36,8 +48,11 @@ if TYPE_CHECKING:
     from offloom import random
     from offloom.api.arrays import asarray, empty, zeros
     from offloom.api.devices import devices, use
-    from offloom.api.jit import jit
+    from offloom.api.jit import jit, kernel
+    from offloom.api.okl import load, loads
     from offloom.api.prange import prange
+    from offloom.api.streams import Event, Stream
+    from offloom.explicit import barrier, inner, outer, shared
     from offloom.profiling.recording import profile
     from offloom.runtime.arrays import Array
 else:

@@ -10,7 +10,7 @@ samples. The claim becomes a guard, which the function tests once on entry.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -63,7 +63,7 @@ class Facts:
         """Whether a guard was wanted that is not true of the samples."""
         self.symbols = Symbols(on_wrap=self._assume_modest)
         self._speculate = speculate
-        self._samples: dict[Expr, Const] = {}
+        self.samples: dict[Expr, Const] = {}
         self._conditions: dict[Expr, Expr] = {}
         self._scoped: dict[int, list[_Fact]] = defaultdict(list)
         self._trail: list[int] = []
@@ -71,8 +71,10 @@ class Facts:
         self._steps = 0
 
     @classmethod
-    def at_entry(cls, function: Function) -> Facts:
-        facts = cls()
+    def at_entry(cls, function: Function, samples: Mapping[Expr, Const] | None = None) -> Facts:
+        """With samples, `guards` collects those that the function is still to get."""
+        facts = cls(speculate=bool(samples))
+        facts.samples.update(samples or {})
         facts.symbols.parameters.update(function.parameters)
         for guard in function.guards:
             facts._adopt(guard)
@@ -84,9 +86,9 @@ class Facts:
         self.symbols.parameters.add(parameter)
         if isinstance(parameter, ArrayVar) and isinstance(sample, Sequence):
             for axis, extent in enumerate(sample):
-                self._samples[Extent(parameter, axis)] = make.const(extent)
+                self.samples[Extent(parameter, axis)] = make.const(extent)
         elif isinstance(parameter, Var) and isinstance(sample, int):
-            self._samples[parameter] = make.const(sample, parameter.type)
+            self.samples[parameter] = make.const(sample, parameter.type)
 
     def define(self, variable: Var | Extent, value: Expr) -> None:
         if value.type is BOOL:
@@ -232,6 +234,15 @@ class Facts:
                 opposite = poly.scaled(claim, -1)
                 self._guard("eq" if opposite in claims else "le", claim)
         return True
+
+    def pinned(self, value: Expr) -> Expr:
+        """As a constant, behind a guard, if the parameters decide it."""
+        sample = self._sample(self.symbols.polynomial(value))
+        if sample is None or isinstance(value, Const):
+            return value
+        self.guards.append(guard := make.equal(self.simplify(value), make.const(sample)))
+        self._adopt(guard)
+        return make.const(sample)
 
     def proves_globally(self, claim: Polynomial) -> bool:
         scoped, self._scoped = self._scoped, defaultdict(list)
@@ -388,7 +399,7 @@ class Facts:
                 return make.cast(node.args[0], node.type)
             if isinstance(node, Op) and node.args:
                 return make.op(node.name, *node.args)
-            return self._samples.get(node, node)
+            return self.samples.get(node, node)
 
         if poly.highest(claim) >= FIRST_LOCAL:
             return None

@@ -26,6 +26,12 @@ FIRST_LOCAL = 1 << _AGE_SHIFT
 _MOST_TERMS = 16
 _HIGHEST_DEGREE = 5
 _LARGEST_SYMBOL = 40
+_OF_NATURAL_NUMBERS = {
+    "quotient": "floordiv",
+    "divide": "floordiv",
+    "remainder": "mod",
+    "fmod": "mod",
+}
 
 
 @dataclass
@@ -167,6 +173,8 @@ class Symbols:
     def _compound(self, expr: Op, args: list[Polynomial]) -> Polynomial:
         name = expr.name
         amount = poly.value_of(args[-1]) or 0
+        is_plain = self.interval(args[0])[0] >= 0 and self.interval(args[-1])[0] > 0
+        meaning = _OF_NATURAL_NUMBERS.get(name) if is_plain else None
         if name == "shr" and 0 < amount < expr.type.bits - 1:
             name, amount = "floordiv", 2**amount
             args = [args[0], poly.constant(amount)]
@@ -182,7 +190,7 @@ class Symbols:
             for original, arg in zip(expr.args, args, strict=True)
         )
         rank = self.rank(Op(name, spelt, expr.type))
-        symbol = self.table[rank]
+        symbol, name = self.table[rank], meaning or name
         if not symbol.operands:
             symbol.operands = tuple(args)
             symbol.axioms += _axioms(name, poly.unknown(rank), args, self.interval(args[0])[0] >= 0)

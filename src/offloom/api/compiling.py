@@ -11,6 +11,7 @@ from typing import Any
 
 from offloom.runtime.host import host_cpu
 from offloom.support.boundary import Manifest, Options, Speculation
+from offloom.support.okl import Signature
 from offloom.target.gpu import Gpu
 
 _lock = threading.RLock()
@@ -35,6 +36,14 @@ def compile_version(
 
     compilation = compile_function(function, arguments, options, cpu, speculation, gpu=gpu)
     return compilation.manifest, compilation.source
+
+
+def read_signatures(text: bytes) -> tuple[Signature, ...]:
+    from offloom.driver.compiler import deep_recursion
+    from offloom.frontend.okl.files import signatures
+
+    with one_at_a_time(), deep_recursion(lambda: None):
+        return signatures(text)
 
 
 def explain_call(

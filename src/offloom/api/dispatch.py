@@ -21,6 +21,7 @@ from offloom.support import settings
 from offloom.support.boundary import Options, Speculation
 from offloom.support.diagnostics import CompileError, DeviceError
 from offloom.support.kinds import homes
+from offloom.support.okl import STAND_IN
 
 SPECULATIONS = (Speculation.EXTENTS, Speculation.RELATIONS, Speculation.RELATIONS)
 """Of the successive versions for one set of kinds. After these comes the general version."""
@@ -51,7 +52,7 @@ class Dispatcher:
         self._versions: list[_Version] = []
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if settings.disabled():
+        if settings.disabled() and STAND_IN not in self.function.__globals__:
             return self.function(*args, **kwargs)
         arguments = bind(self.function, args, kwargs)
         if is_variadic(self.function.__code__):  # The entry does not bind these.

@@ -127,3 +127,7 @@ def jit(
             'options go by name, as in jit(device="cpu")'
         )
     return JitFunction(function, device, Options(exact=bool(exact), fma=bool(fma)))
+
+
+kernel = jit
+"""For functions that are written with `outer`, `inner` and `shared`, which `jit` takes too."""

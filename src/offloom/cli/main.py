@@ -17,6 +17,7 @@ _COMMANDS = {
     "devices": ("devices", "devices"),
     "map": ("mapping", "map_command"),
     "profile": ("profile", "profile_command"),
+    "translate": ("translate", "translate_command"),
 }
 """The module and name of each. Only the one that is run gets imported."""
 

@@ -19,6 +19,7 @@ from offloom.frontend.python.translate import Translation, translate
 from offloom.ir.nodes import Call, Check, Enqueue, Fail, Function
 from offloom.ir.traverse import walk
 from offloom.lower.arithmetic import lower_arithmetic
+from offloom.lower.explicit import expand_kernels
 from offloom.lower.kernels import lower_kernels
 from offloom.lower.memory import insert_releases, place_scratch_arrays
 from offloom.lower.outer_loops import jam_outer_loops
@@ -27,6 +28,7 @@ from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
 from offloom.plan import device_loops, locality, loops, order, overlap
 from offloom.plan.contractions import block_contractions
+from offloom.plan.explicit import isolate_kernels
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
@@ -35,7 +37,9 @@ from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
 from offloom.support.boundary import Manifest, Options, Speculation
 from offloom.support.diagnostics import CompileError
+from offloom.support.okl import STAND_IN
 from offloom.support.remarks import Remark
+from offloom.support.span import Span
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
 from offloom.transform.privatize import privatize
@@ -101,14 +105,16 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     jam_outer_loops,
     insert_polls,
     lower_vectors,
+    expand_kernels,
     lower_arithmetic,
     place_scratch_arrays,
     insert_releases,
     align_vectors,
     choose_streaming_stores,
 )
-PASSES = (*_ANALYSING, *_FUSING, *_FOR_THE_HOST)
+PASSES = (isolate_kernels, *_ANALYSING, *_FUSING, *_FOR_THE_HOST)
 DEVICE_PASSES = (
+    isolate_kernels,
     *_ANALYSING,
     device_loops.recompute_temporaries,
     *_FUSING,
@@ -139,6 +145,35 @@ class Compilation(NamedTuple):
     """For each kernel in the manifest's module, the most lanes that a group of it has."""
 
 
+def lowered(
+    function: FunctionType,
+    arguments: Sequence[Any],
+    options: Options,
+    cpu: Cpu,
+    speculation: Speculation,
+    observe: Observer | None = None,
+    gpu: Gpu | None = None,
+) -> tuple[Translation, Planner, Function]:
+    observe = observe or (dump if settings.dump_ir() else lambda name, function: None)
+
+    def translated(options: Options) -> Translation:
+        return translate(
+            function, arguments, options, speculation, lambda: Facts(bool(speculation)), gpu
+        )
+
+    with deep_recursion(lambda: _heading(function)):
+        try:
+            translation = translated(options)
+        except CallsExactFunction:
+            translation = translated(options := options._replace(exact=True, fma=False))
+        planner = Planner(options, cpu, gpu, samples=translation.samples if speculation else {})
+        observe("frontend", code := translation.function)
+        for run in DEVICE_PASSES if gpu else PASSES:
+            code = run(code, planner)
+            observe(run.__name__, code)
+    return translation, planner, code
+
+
 def compile_function(
     function: FunctionType,
     arguments: Sequence[Any],
@@ -148,23 +183,10 @@ def compile_function(
     observe: Observer | None = None,
     gpu: Gpu | None = None,
 ) -> Compilation:
-    observe = observe or (dump if settings.dump_ir() else lambda name, function: None)
-
-    def translated(options: Options) -> Translation:
-        return translate(
-            function, arguments, options, speculation, lambda: Facts(bool(speculation)), gpu
-        )
-
-    with _deep_recursion(function):
-        try:
-            translation = translated(options)
-        except CallsExactFunction:
-            translation = translated(options := options._replace(exact=True, fma=False))
-        planner = Planner(options, cpu, gpu)
-        observe("frontend", code := translation.function)
-        for run in DEVICE_PASSES if gpu else PASSES:
-            code = run(code, planner)
-            observe(run.__name__, code)
+    translation, planner, code = lowered(
+        function, arguments, options, cpu, speculation, observe, gpu
+    )
+    with deep_recursion(lambda: _heading(function)):
         emitted = emit_c(code, cpu, gpu)
     kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
     for stmt in walk(chain(code.body, *kernels)):
@@ -191,18 +213,24 @@ def _manifest(translation: Translation, kernels: str) -> Manifest:
     return Manifest(translation.steps, translation.outcomes, disjoint, changed, kernels)
 
 
+def _heading(function: FunctionType) -> Span:
+    if kernel := function.__globals__.get(STAND_IN):
+        return Span(kernel.signature.file, kernel.signature.line, 0, 0, function.__name__, "")
+    definition = definition_of(function)
+    return definition.span(definition.node)
+
+
 @contextmanager
-def _deep_recursion(function: FunctionType) -> Iterator[None]:
+def deep_recursion(where: Callable[[], Span | None]) -> Iterator[None]:
     with _compiling:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
         try:
             yield
         except RecursionError:
-            definition = definition_of(function)
             raise CompileError(
                 "the function's expressions or statements are nested too deeply",
-                definition.span(definition.node),
+                where(),
                 "Split long expressions into several statements.",
             ) from None
         finally:

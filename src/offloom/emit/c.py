@@ -16,12 +16,14 @@ from offloom.emit.kernels import Module
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.emit.segments import Segment, segments
 from offloom.emit.stores import FENCE, in_pieces, in_whole_vectors
+from offloom.emit.vectors import VectorPrinter
 from offloom.ir import make
 from offloom.ir.nodes import (
     LARGEST_MODEST,
     Alloc,
     ArrayVar,
     Assign,
+    Atomic,
     Body,
     Call,
     Check,
@@ -39,13 +41,14 @@ from offloom.ir.nodes import (
     Return,
     Source,
     Stmt,
+    Swap,
     Use,
     Variable,
     View,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
 from offloom.ir.traverse import contains, nodes_in, walk
-from offloom.ir.types import F32, U64
+from offloom.ir.types import F32, U64, ScalarType
 from offloom.support.boundary import BRANCHES_IN_LANES, LARGEST_EXTENT
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
@@ -54,6 +57,8 @@ _BRANCHING = {"select", "pow", *ROUNDED_FUNCTIONS}
 _SERVICES = "context->services->"
 _FUEL = "    ol_index fuel = context->fuel;"
 _MODES = {"read": "OL_READ", "update": "OL_READ | OL_WRITE", "overwrite": "OL_WRITE"}
+
+_SWAP = "__atomic_compare_exchange({}, &{}, &{}, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)"
 
 _POLL = f"""\
 #define POLL(work) if (__builtin_expect((fuel -= (work)) < 0, 0)) \\
@@ -218,6 +223,16 @@ class _HostPrinter(Printer):
                 self.count("release", array)
             case Poll(work):
                 self.line(f"{self.define('POLL', _POLL)}({self.expr(work)});")
+            case Atomic(operator, array, indices, value) if array.type.space == "global":
+                name = self.atomic(operator, value.type)
+                self.line(f"{name}(&{self.element(array, indices)}, {self.expr(value)});")
+            case Swap(seen, array, indices, expected, value) if array.type.space == "global":
+                name, type = self.scalar(seen)
+                self.declare(name, type, self.expr(expected))
+                self.declare(f"{name}_new", type, self.expr(value))
+                self.line(
+                    _SWAP.format(f"&{self.element(array, indices)}", name, f"{name}_new") + ";"
+                )
             case Use():
                 self.prepare(stmt)
             case Enqueue():
@@ -225,10 +240,25 @@ class _HostPrinter(Printer):
             case _:
                 super().statement(stmt)
 
+    def atomic(self, operator: str, type: ScalarType) -> str:
+        own, name = C.stored(type), f"atomic_{operator}_{type.label}"
+        body = f"__atomic_fetch_{operator}(p, b, __ATOMIC_RELAXED);"
+        if not (type.is_integer and operator in ("add", "and", "or", "xor")):
+            new = self.operation(Op(operator, (make.const(0, type),) * 2, type), ["a", "b"])
+            body = f"{own} a = *(volatile {own} *)p, c; do c = {new}; while (!{_SWAP.format('p', 'a', 'c')});"
+        return self.define(name, f"static inline void {name}({own} *p, {own} b) {{ {body} }}")
+
+    def array_of(self, array: ArrayVar) -> str:
+        return f"_Alignas({self.cpu.vector_bytes}) {super().array_of(array)}"
+
     def loop(self, loop: Loop) -> None:
         unit = self.unit
         unit.loops += 1
-        if loop.streams:
+        if loop.width:
+            self.in_lanes = True
+            VectorPrinter(self, loop, self.cpu).print()
+            self.in_lanes = False
+        elif loop.streams:
             unit.has_streamed = True
             with in_pieces(loop, self, self.cpu) as piece:
                 self.loop(piece)

@@ -218,6 +218,11 @@ OPENCL = CUDA._replace(
     nan="as_float(0x7fc00000)",
     functions=_without_gnu_builtins("mul_hi"),
 )
+HIP = C._replace(
+    types=CUDA.types,
+    inline="static __attribute__((device)) inline",
+    wraps=False,
+)
 
 
 def shortcut(name: str, type: ScalarType, in_lanes: bool) -> tuple[str, str] | None:

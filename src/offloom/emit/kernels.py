@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from offloom.emit import wide
-from offloom.emit.dialect import CUDA, OPENCL, Dialect, string_literal
+from offloom.emit.dialect import CUDA, HIP, OPENCL, Dialect, string_literal
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.ir import make
 from offloom.ir.nodes import (
@@ -84,6 +84,8 @@ class _Table(NamedTuple):
     """What the device does in one instruction, to the element `*p` with the value `b`."""
     in_double: frozenset[str]
     """Functions whose float32 form may be more than 4 ULP off."""
+    library: str = ""
+    """The name of a function such as `exp`, if that must be declared."""
 
 
 _I32, _U32, _I64, _U64 = ScalarType.I32, ScalarType.U32, ScalarType.I64, ScalarType.U64
@@ -161,6 +163,43 @@ _OPENCL = _Table(
         ("tgamma", "lgamma", "erf", "erfc", "pow", "tan", "tanh", "atan", "atanh", "atan2")
     ),
 )
+_HIP = _Table(
+    HIP,
+    prelude=f"""\
+#pragma clang fp contract(off)
+template <class T> {HIP.inline} T swapped(T *p, T old, T value) {{
+    __atomic_compare_exchange_n(p, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return old;
+}}
+template <class To, class From> {HIP.inline} To bits_as(From x) {{ return __builtin_bit_cast(To, x); }}
+""",
+    heading='extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, {lanes}))) void',
+    spaces=_CUDA.spaces,
+    local="__attribute__((shared)) ",
+    restrict="__restrict__",
+    values={
+        "group": "(first_group + __builtin_amdgcn_workgroup_id_x())",
+        "lane": "(ol_index)__builtin_amdgcn_workitem_id_x()",
+        "lanes": "(ol_index)__builtin_amdgcn_workgroup_size_x()",
+        "row": "(ol_index)__builtin_amdgcn_workitem_id_y()",
+        "rows": "(ol_index)__builtin_amdgcn_workgroup_size_y()",
+    },
+    barrier='__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); __builtin_amdgcn_s_barrier(); '
+    '__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");',
+    fence='__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");',
+    word=_OPENCL.word,
+    compare_and_swap={32: "swapped", 64: "swapped"},
+    as_bits={F32: "bits_as<unsigned>", F64: "bits_as<unsigned long>"},
+    from_bits={F32: "bits_as<float>", F64: "bits_as<double>"},
+    atomics={
+        (name, type): f"__atomic_fetch_{name}(p, b, __ATOMIC_RELAXED); return;"
+        for name in _INTEGER_ATOMICS
+        for type in (_I32, _U32, _I64, _U64)
+    },
+    in_double=_CUDA.in_double,
+    library="__ocml_{name}_f{bits}",
+)
+_TABLES = {"cuda": _CUDA, "opencl": _OPENCL, "hip": _HIP}
 
 
 class Wanted(NamedTuple):
@@ -175,7 +214,7 @@ class Module(Printer):
     address_type = OFFSET
 
     def __init__(self, gpu: Gpu, with_lines: bool = False) -> None:
-        self.gpu, self.table = gpu, _CUDA if gpu.dialect == "cuda" else _OPENCL
+        self.gpu, self.table = gpu, _TABLES[gpu.dialect]
         super().__init__(self.table.dialect)
         self.kernels: list[str] = []
         self.lanes: list[int] = []
@@ -264,8 +303,15 @@ class Module(Printer):
         if op.name not in ROUNDED_FUNCTIONS and not (op.name == "pow" and type.is_float):
             return super().operation(op, args)
         if type is F32 and op.name in self.table.in_double and self.gpu.has_float64:
-            return f"((float){op.name}({', '.join(f'(double){arg}' for arg in args)}))"
-        return f"{self.dialect.call(op.name, type)}({listed})"
+            return f"((float){self.rounded(op, F64)}({', '.join(f'(double){a}' for a in args)}))"
+        return f"{self.rounded(op, type)}({listed})"
+
+    def rounded(self, op: Op, type: ScalarType) -> str:
+        if not (name := self.table.library.format(name=op.name, bits=type.bits)):
+            return self.dialect.call(op.name, type)
+        own = self.dialect.types[type]
+        heading = f"{own} {name}({', '.join([own] * len(op.args))})"
+        return self.define(name, f'extern "C" __attribute__((device)) {heading};')
 
     # --- Statements ---
 

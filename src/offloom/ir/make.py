@@ -206,6 +206,18 @@ def pieces(count: Expr, size: Expr) -> Expr:
     return op("quotient", add(count, sub(size, ONE)), size)
 
 
+def fused(value: Op) -> Expr:
+    """A sum or a difference of floats, rounded once if a side is a product."""
+    if value.name in ("add", "sub") and value.type.is_float:
+        left, right = value.args
+        if isinstance(right, Op) and right.name == "mul":
+            factor = op("neg", right.args[0]) if value.name == "sub" else right.args[0]
+            return op("fma", factor, right.args[1], left)
+        if isinstance(left, Op) and left.name == "mul":
+            return op("fma", *left.args, op("neg", right) if value.name == "sub" else right)
+    return value
+
+
 def is_nan(value: Expr) -> Expr:
     return op("ne", value, value)
 

@@ -166,6 +166,9 @@ class If:
     span: Span
 
 
+Level: TypeAlias = Literal["outer", "inner"]
+
+
 class Reduction(NamedTuple):
     """Inside the loop, `target` is only ever updated with `operator`."""
 
@@ -199,6 +202,10 @@ class Loop:
     """Chosen last: it runs in whole, aligned vectors, and these are the first and the last."""
     declared: bool = False
     """`parallel` and `reductions` are the user's word, which no analysis is to question."""
+    level: Level | None = None
+    """The user's word that the iterations are an explicit kernel's groups, or a group's lanes."""
+    width: int = 0
+    """Chosen last: all iterations run at once, in vectors of so many lanes. See `lanes.py`."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -265,6 +272,8 @@ class Call:
     native: Literal["call", "load", "store"] | None = None
     """Does what the outcome does, without Python. The first value is an address: of a C function
     that takes the others (an array as a pointer), of the result, or for the second value."""
+    kernel: Function | None = None
+    """What it runs instead of an outcome: one outer loop, kept from the passes for plain loops."""
 
 
 # --- Statements that only lowering makes ---

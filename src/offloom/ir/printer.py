@@ -89,7 +89,10 @@ class _Printer:
                 return f"if {value(condition)}:"
             case ir.Loop(index, start, stop):
                 marks = ["unordered"] * statement.unordered + ["parallel"] * statement.parallel
-                marks += ["vector"] * statement.vector
+                marks += ["vector"] * statement.vector + [f"{statement.level}"] * bool(
+                    statement.level
+                )
+                marks += [f"{statement.width} at once"] * bool(statement.width)
                 heading = f"for {value(index)} in {self._operand(start)}..{self._operand(stop)}"
                 marks += [f"reduce({op} {value(target)})" for target, op in statement.reductions]
                 marks += [f"scan({op} {value(target)})" for target, op in statement.scans]

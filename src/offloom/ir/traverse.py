@@ -161,6 +161,11 @@ def assigned_in(body: Iterable[Stmt]) -> set[Variable]:
     return {stmt.variable for stmt in walk(body) if isinstance(stmt, Assign)}
 
 
+def written_arrays(body: Iterable[Stmt]) -> set[ArrayVar]:
+    """By their elements."""
+    return {stmt.array for stmt in walk(body) if isinstance(stmt, Store | Atomic | Swap)}
+
+
 def nodes_in(body: Iterable[Stmt]) -> list[Source]:
     return nodes(*(operand for stmt in walk(body) for operand in operands(stmt)))
 

@@ -13,7 +13,6 @@ from offloom.ir.nodes import Assign, Body, Check, Expr, Function, If, Let, Op, S
 from offloom.ir.traverse import bodies, map_bodies, map_statements, rewrite_body, walk
 from offloom.ir.types import U64
 from offloom.plan.planner import Planner
-from offloom.transform.fused_sums import fuse_multiply_add
 from offloom.transform.versioning import unwrapped_index
 
 
@@ -33,7 +32,7 @@ def with_plain_arithmetic(body: Body, contract: bool) -> Body:
             if node.name == "mod":
                 return make.op("and", node.args[0], make.const(divisor - 1, node.type))
             return make.op("shr", node.args[0], make.const(divisor.bit_length() - 1, node.type))
-        return fuse_multiply_add(node) if contract else node
+        return make.fused(node) if contract else node
 
     return rewrite_body(compensated(body), rule)
 

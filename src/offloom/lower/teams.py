@@ -244,8 +244,13 @@ class Team:
         places = [code.mutable("place", make.add(count, LANE)) for _ in ordered]
         last_round = make.op("quotient", make.sub(make.sub(count, LANE), ONE), self.lanes)
         rounds = make.select(make.less(LANE, count), make.add(last_round, ONE), ZERO)
+        is_due, (length, lanes) = make.TRUE, map(make.integer_of, (count, self.lanes))
+        if length is not None and lanes and (length <= lanes or not length % lanes):
+            rounds = const(max(length // lanes, 1))
+            is_due = make.less(LANE, count) if length < lanes else make.TRUE
         with (
             self._apart(is_last and not own),
+            code.when(is_due),
             code.loop("round", ZERO, rounds, vector=True) as turn,
         ):
             step = self._between(make.add(make.mul(turn, self.lanes), LANE), count)

@@ -62,6 +62,8 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import INDEX, WIDE, ScalarType
 from offloom.plan import costs, sides
+from offloom.plan.explicit import opened
+from offloom.plan.groups import launch_groups
 from offloom.plan.kernels import Launcher, missing_arithmetic, obstacle_to_kernel, with_polls
 from offloom.plan.mapping import Mapper
 from offloom.plan.planner import Planner
@@ -193,8 +195,15 @@ class _Offloader:
         if isinstance(stmt, Call) and stmt.effect == "device":
             self._flush()
             (call,) = substitute((stmt,), self._fetch(free_in((stmt,)), stmt.span))
-            self._prepare((call,), "device")
-            self._emit(call)
+            assert isinstance(call, Call)
+            if call.kernel is None:
+                self._prepare((call,), "device")
+                self._emit(call)
+                return
+            *values, loop = opened(call)
+            self._emit(*values)
+            self._prepare((loop,), "device")
+            self._emit(launch_groups(loop, self.launcher, self.planner))
         elif any(map(_has_kernels, bodies(stmt))):
             self._around_kernels(stmt)
         else:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from offloom.ir.nodes import Loop, Variable
+from offloom.ir.nodes import Const, Expr, Loop, Variable
 from offloom.support.boundary import Options
 from offloom.support.remarks import IN_ORDER, Remark, RemarkKind
 from offloom.support.schedule import Schedule
@@ -25,6 +26,9 @@ class Planner:
     remarks: list[Remark] = field(default_factory=list)
     obstacles: dict[Span, str] = field(default_factory=dict)
     """Why the loop at a place was last found not to be parallel."""
+
+    samples: Mapping[Expr, Const] = field(default_factory=dict)
+    """The integers and extents of the first call, on which guards may rest."""
 
     has_offloaded: bool = False
     """The kernels are made, so what is decided now concerns the host's code."""

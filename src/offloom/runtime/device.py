@@ -110,6 +110,10 @@ class Device(ABC):
         with self._lock:
             return self._handle.value or self._open()
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._handle.value)
+
     def _open(self) -> int:
         library, connection = device_library.load(), self.connect()
         # The pool leaves most of the memory to other libraries, or to the host if it is the host's.

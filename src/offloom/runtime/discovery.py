@@ -59,6 +59,14 @@ def find(name: str) -> Device | None:
     return found[name]
 
 
+def in_use() -> list[Device]:
+    with _lock:
+        found = (
+            device for name, family in _found.items() if name not in _lost for device in family
+        )
+        return [device for device in found if device.is_open]
+
+
 def _lose_the_parents_drivers() -> None:
     global _lock
     _lock = threading.RLock()

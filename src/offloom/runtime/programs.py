@@ -59,7 +59,7 @@ class Programs:
         self._toolchain = toolchain
         self.options, self.gpu = options, gpu
         kinds = [_kind_or_none(argument) for argument in arguments]
-        self._key = (code_digest(function.__code__), kinds, gpu, toolchain.identity, _environment())
+        self._key = (code_digest(function.__code__), kinds, gpu, toolchain.identity, environment())
 
     @property
     def _shelf(self) -> cache.Shelf:
@@ -170,7 +170,7 @@ def _can_open(path: str) -> bool:
 
 
 @functools.cache
-def _environment() -> str:
+def environment() -> str:
     """Everything else that decides what code a function becomes."""
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     facts = (sys.version, sys.flags.optimize, np.__version__, cpu_identity(), _stamps(package))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +49,16 @@ def set_field(owner: object, name: str, value: object) -> None:
 def require_distinct(changed: object, *others: object) -> None:
     if any(changed is other for other in others):
         raise ValueError("compiled code changes an object that it also reaches under another name")
+
+
+def printf(literal: str, *values: Any) -> None:
+    """C's, for strings as they are written in C and for numbers."""
+
+    def text(written: str) -> str:
+        return codecs.escape_decode(written[1:-1].encode())[0].decode(errors="replace")
+
+    pattern = re.sub(r"(%[-+ #\d.*]*)(?:hh?|ll?|[zjtL])?(.)", r"\1\2", text(literal))
+    print(pattern % tuple(text(v) if isinstance(v, str) else v for v in values), end="")
 
 
 def with_cause(error: BaseException, cause: BaseException | None) -> BaseException:

@@ -7,7 +7,7 @@ WARP = 32
 
 
 class Gpu(NamedTuple):
-    dialect: Literal["cuda", "opencl"]
+    dialect: Literal["cuda", "opencl", "hip"]
     units: int
     """Multiprocessors, or OpenCL's compute units."""
     lanes_per_unit: int
@@ -43,3 +43,11 @@ class Gpu(NamedTuple):
         PoCL 3, which miscompiles barriers in loops that have several exits.
         """
         return 1 if self.emulated else self.group_lanes
+
+
+MODELS = {
+    "cuda": Gpu("cuda", 108, 2048, 256, 48 << 10, 4096),
+    "opencl": Gpu("opencl", 32, 2048, 128, 32 << 10, 1024),
+    "hip": Gpu("hip", 104, 2048, 256, 64 << 10, 4096),
+}
+"""For code that must suit a device that is not at hand."""

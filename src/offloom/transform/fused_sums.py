@@ -6,23 +6,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from offloom.ir import make
-from offloom.ir.nodes import Expr, Loop, Op, Stmt
+from offloom.ir.nodes import Loop, Op, Stmt
 from offloom.ir.traverse import rewrite_body
 
 S = TypeVar("S", bound=Stmt)
-
-
-def fuse_multiply_add(value: Op) -> Expr:
-    if value.name in ("add", "sub") and value.type.is_float:
-        left, right = value.args
-        if isinstance(right, Op) and right.name == "mul":
-            factor = make.op("neg", right.args[0]) if value.name == "sub" else right.args[0]
-            return make.op("fma", factor, right.args[1], left)
-        if isinstance(left, Op) and left.name == "mul":
-            return make.op(
-                "fma", *left.args, make.op("neg", right) if value.name == "sub" else right
-            )
-    return value
 
 
 def fuse_sums(stmt: S) -> S | Loop:
@@ -33,6 +20,6 @@ def fuse_sums(stmt: S) -> S | Loop:
 
     def rule(node: Any) -> Any:
         is_update = type(node) is Op and not sums.isdisjoint(node.args)
-        return fuse_multiply_add(node) if is_update else node
+        return make.fused(node) if is_update else node
 
     return replace(stmt, body=rewrite_body(stmt.body, rule)) if sums else stmt

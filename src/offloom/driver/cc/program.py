@@ -27,10 +27,9 @@ from offloom.support.boundary import Options
 from offloom.support.diagnostics import DeviceError
 from offloom.support.span import Span
 from offloom.target.cpu import Cpu
-from offloom.target.gpu import Gpu
+from offloom.target.gpu import MODELS, Gpu
 
 _ANY_CPU = Cpu(16, False, frozenset(), "gcc", threaded=False)
-_ANY_OPENCL = Gpu("opencl", 32, 2048, 128, 32 << 10, 1024)
 _GCC_TYPES = {"_Float32": "float", "_Float64": "double", "_Float32x": "double"} | dict.fromkeys(
     ("_Float64x", "_Float128"), "long double"
 )
@@ -142,4 +141,4 @@ def _describe(device: str | None) -> tuple[Gpu | None, str | None]:
         return found.gpu, getattr(found, "arch", None)
     if not name:
         raise DeviceError("no device was found. Choose one with --device cuda, opencl or cpu.")
-    return nvrtc.model_gpu("sm_80") if name.startswith("cuda") else _ANY_OPENCL, None
+    return MODELS[name.partition(":")[0]], None

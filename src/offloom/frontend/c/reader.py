@@ -370,7 +370,7 @@ class Reader:
             is_same = (
                 old.target.record is type.target.record and old.target.size == type.target.size
             )
-        is_same = is_same and old.record is type.record
+        is_same = is_same and old.record is type.record and old.is_bool == type.is_bool
         return operand if is_same or old.kind == "function" else syntax.Cast(type, operand)
 
     def _member(self, cursor: Cursor, type: Type, parts: list[Cursor]) -> Expr:

@@ -7,6 +7,7 @@ Lines keep their numbers, and `Source.original` undoes the shift of offsets.
 from __future__ import annotations
 
 import bisect
+import linecache
 import os
 import re
 from functools import cached_property
@@ -104,6 +105,7 @@ class Source:
         return self.data.find(b"\n", offset) + 1 or len(self.data)
 
     def span(self, offset: int, function: str) -> Span:
+        """In preprocessed OKL, it is the whole line as the user wrote it."""
         start = self.line_start(offset)
         text = self.data[start : self.line_end(offset)].decode(errors="replace").rstrip()
         column = len(self.data[start:offset].decode(errors="replace"))
@@ -112,6 +114,8 @@ class Source:
         if at:
             marker, first, name = self._line_markers[at - 1]
             line += first - marker - 1
+        if self.path.endswith(".ii") and (written := linecache.getline(name, line).rstrip()):
+            text, column = written, len(written) - len(written.lstrip())
         return Span(name, line, column, len(text), function, text)
 
     @cached_property
@@ -123,7 +127,7 @@ class Source:
                 int(m[1]),
                 os.fsdecode(m[2].decode("unicode_escape").encode("latin-1")),
             )
-            for m in (_LINE_MARKER.finditer(self.data) if self.path.endswith(".i") else ())
+            for m in (_LINE_MARKER.finditer(self.data) if self.path.endswith((".i", ".ii")) else ())
         ]
 
     @cached_property

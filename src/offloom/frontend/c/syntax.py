@@ -53,6 +53,12 @@ class Type:
         return self.is_const or (self.kind == "array" and self.target.is_constant)
 
     @property
+    def is_bool(self) -> bool:
+        return (
+            self.spelling.endswith(("_Bool", "bool")) and self.kind == "integer" and self.size == 1
+        )
+
+    @property
     def is_address(self) -> bool:
         return self.kind in ("pointer", "array")
 

@@ -17,6 +17,7 @@ from offloom.frontend.python import (
     arrays,
     attributes,
     delegation,
+    explicit,
     flow,
     generators,
     numbers,
@@ -49,6 +50,7 @@ from offloom.library import catalog, delegated, mapping, updates
 from offloom.support.boundary import FunctionKind
 from offloom.support.diagnostics import CompileError
 from offloom.support.kinds import DTYPE_NAMES, EXACT_CALL, NUMBER_KINDS
+from offloom.support.okl import STAND_IN
 
 DEEPEST_CALLS = 200
 LARGEST_FUNCTION = 200_000
@@ -117,6 +119,12 @@ def _call_object(
         return _call_ufunc(ctx, obj, args, kwargs)
     if isinstance(obj, type) and _name(obj) != "prange":
         return _construct(ctx, function, args, kwargs)
+    if isinstance(obj, FunctionType) and (kernel := obj.__globals__.get(STAND_IN)):
+        try:
+            values = inspect.signature(obj).bind(*args, **kwargs).args
+        except TypeError as error:
+            ctx.fail(TypeError, f"{obj.__name__}(): {error}")
+        return _by_case(ctx, lambda *cases: explicit.call_okl(ctx, kernel, cases), values, {})
     if isinstance(obj, FunctionType) and (catalog.owns(obj) or _is_users(ctx, function)):
         with _blaming_the_caller(ctx, obj):
             return _call_function(ctx, function, args, kwargs)

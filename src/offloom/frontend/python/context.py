@@ -15,7 +15,7 @@ from offloom.frontend.python.scopes import Cell, Frame
 from offloom.frontend.python.values import PY_INT, Value
 from offloom.ir import make
 from offloom.ir.builder import Builder, Oracle
-from offloom.ir.nodes import ArrayVar, Check, Expr, Operand, Return, Stmt
+from offloom.ir.nodes import ArrayVar, Check, Expr, Level, Operand, Return, Stmt
 from offloom.support import boundary
 from offloom.support.boundary import Apply, Constant, Number, Options, Outcome, Template
 from offloom.support.diagnostics import CompileError
@@ -82,6 +82,8 @@ class Context(Builder):
         """Identifies the chain of calls and unrolled iterations that led here."""
         self.is_unordered = False
         """Whether this is inside a `prange`."""
+        self.level: Level | None = None
+        """Of the nearest loop of an explicit kernel."""
         self.variables: dict[Cell, Value] = {}
         self.fields: dict[Cell, Value] = {}
         """The values on entry of the objects' fields that have been read or assigned."""

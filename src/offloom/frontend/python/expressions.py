@@ -26,7 +26,7 @@ from offloom.frontend.python.values import (
     constant,
 )
 from offloom.ir import make
-from offloom.ir.nodes import Alloc, Assign, Call, Expr, Let, Stmt, Store
+from offloom.ir.nodes import Alloc, Assign, Atomic, Call, Expr, Let, Stmt, Store, Swap
 from offloom.ir.traverse import walk
 from offloom.library import intrinsics
 
@@ -162,8 +162,8 @@ def _changes_outside(body: Sequence[Stmt]) -> bool:
             own.add(stmt.variable)
         elif isinstance(stmt, Assign) and stmt.variable not in own:
             return True
-        elif isinstance(stmt, Store | Call):
-            written = [stmt.array] if isinstance(stmt, Store) else stmt.writes
+        elif isinstance(stmt, Store | Atomic | Swap | Call):
+            written = stmt.writes if isinstance(stmt, Call) else [stmt.array]
             if any(array not in own or array.mutable for array in written):
                 return True
     return False

@@ -122,19 +122,23 @@ def run(
     assert carried is not None
     index = Var("i", INDEX)
     unordered = isinstance(source, Range) and source.unordered
+    level = source.level if isinstance(source, Range) else None
+    if level and (ctx.level, level) in ((None, "inner"), ("inner", "outer")):
+        ctx.refuse("inner loops must be inside outer ones", "Use range, or swap the loops.")
 
     def iteration() -> None:
         ctx.oracle.count(index, start, stream.length)
-        outer, ctx.is_unordered = ctx.is_unordered, ctx.is_unordered or unordered
+        outer = ctx.is_unordered, ctx.level
+        ctx.is_unordered, ctx.level = any((outer[0], unordered, level)), level or ctx.level
         try:
             each(stream.item(index))
         finally:
-            ctx.is_unordered = outer
+            ctx.is_unordered, ctx.level = outer
         if stream.after:
             stream.after()
 
     def close(body: Body) -> Loop:
-        return Loop(index, start, stream.length, body, span, unordered)
+        return Loop(index, start, stream.length, body, span, unordered, level=level)
 
     flow.cycle(ctx, carried, iteration, close)
 

@@ -7,7 +7,17 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from offloom.frontend.python.values import Array, Arraylike, Lazy, Scalar, sources_of
-from offloom.ir.nodes import ArrayVar, Assign, Call, Stmt, Store, Variable, next_serial
+from offloom.ir.nodes import (
+    ArrayVar,
+    Assign,
+    Atomic,
+    Call,
+    Stmt,
+    Store,
+    Swap,
+    Variable,
+    next_serial,
+)
 from offloom.ir.traverse import variables
 
 
@@ -54,8 +64,8 @@ class Recollection:
         """Forgets what the statement may make untrue."""
         if isinstance(stmt, Assign):
             self._forget(lambda note: stmt.variable in note.variables)
-        elif isinstance(stmt, Store | Call):
-            written = [stmt.array] if isinstance(stmt, Store) else stmt.writes
+        elif isinstance(stmt, Store | Atomic | Swap | Call):
+            written = stmt.writes if isinstance(stmt, Call) else [stmt.array]
             self._forget(lambda note: any(self._reaches(array, note) for array in written))
 
     @contextmanager

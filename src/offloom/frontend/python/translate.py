@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
     boxing,
     calls,
     contractions,
+    explicit,
     flow,
     intrinsics,
     list_functions,
@@ -28,9 +29,19 @@ from offloom.frontend.python.scopes import Frame, scope_of
 from offloom.frontend.python.source import definition_of
 from offloom.frontend.python.values import Deferred, Static
 from offloom.ir.builder import Oracle
-from offloom.ir.nodes import ArrayVar, Function
-from offloom.support.boundary import ListKind, Options, Outcome, SequenceKind, Speculation, Step
+from offloom.ir.nodes import ArrayVar, Const, Expr, Function
+from offloom.support.boundary import (
+    Constant,
+    ListKind,
+    Options,
+    Outcome,
+    SequenceKind,
+    Speculation,
+    Step,
+)
 from offloom.support.objects import require_distinct
+from offloom.support.okl import STAND_IN, OklKernel
+from offloom.support.span import Span
 from offloom.target.gpu import Gpu
 
 
@@ -40,6 +51,8 @@ class Translation(NamedTuple):
     outcomes: tuple[Outcome, ...]
     registers: dict[ArrayVar, int]
     """Of the array parameters that are the caller's own memory."""
+    samples: Mapping[Expr, Const]
+    """This call's integers and extents, if guards may rest on them."""
 
 
 def translate(
@@ -68,10 +81,14 @@ def translate(
     result = Function(
         function.__name__, tuple(inputs.parameters), body, guards, overlaps, inputs.resident()
     )
-    return Translation(result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays)
+    return Translation(
+        result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays, ctx.oracle.samples
+    )
 
 
 def _run(ctx: Context, function: FunctionType, count: int) -> None:
+    if kernel := function.__globals__.get(STAND_IN):
+        _run_okl(ctx, kernel)
     definition = definition_of(function)
     node = definition.node
     ctx.span = definition.span(node)
@@ -82,6 +99,16 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
     for position, name in enumerate(function.__code__.co_varnames[:count]):
         flow.bind_name(ctx, name, ctx.inputs.reach("argument", -1, position))
     finish(ctx, statements.run_function(ctx, node))
+
+
+def _run_okl(ctx: Context, kernel: OklKernel) -> NoReturn:
+    name, parameters, file, line = kernel.signature
+    ctx.span = Span(file, line, 0, 0, name, "")
+    ctx.failure(MemoryError, "there is not enough memory")
+    ctx.inputs.reach("function", -1, 0)
+    values = [ctx.inputs.reach("argument", -1, at) for at in range(len(parameters))]
+    explicit.call_okl(ctx, kernel, values)
+    ctx.stop(ctx.outcome("return", Constant(None)), (), error=False)
 
 
 def _require_distinct_objects(ctx: Context) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Const, Expr, Source
+from offloom.ir.nodes import ArrayVar, Const, Expr, Level, Source
 from offloom.ir.types import BOOL, F32, F64, INDEX, SCALAR_TYPES, ScalarType
 from offloom.support.boundary import NumberKind
 from offloom.support.diagnostics import CompileError
@@ -162,6 +162,7 @@ class Range:
     items: tuple[Value, ...]
     """Start, stop and step."""
     unordered: bool = False
+    level: Level | None = None
 
 
 @dataclass(frozen=True)

@@ -42,11 +42,11 @@ class Atomics(Statements):
         if directive.named("read", "write"):
             self.statement(body)
         elif not directive.named("capture"):
-            self._update(steps[0], is_captured=False)
+            self.update(steps[0], is_captured=False)
         else:
-            self._capture(steps)
+            self.capture(steps)
 
-    def _capture(self, steps: list[syntax.Expr]) -> None:
+    def capture(self, steps: list[syntax.Expr]) -> None:
         first, last = steps[0], steps[-1]
         reading = first
         if len(steps) == 1 and isinstance(first, syntax.Assign):
@@ -59,10 +59,10 @@ class Atomics(Statements):
             reading, update = (first, last) if is_old else (last, first)
         if not isinstance(reading, syntax.Assign):
             self.refuse("this is no form of `atomic capture`")
-        value = self._update(update, is_captured=True)[not is_old]
+        value = self.update(update, is_captured=True)[not is_old]
         self.write(self.place(reading.target), reading.type, self.converted(value, reading.type))
 
-    def _update(self, update: syntax.Expr, is_captured: bool) -> tuple[Value, Value]:
+    def update(self, update: syntax.Expr, is_captured: bool) -> tuple[Value, Value]:
         """Gives the old and the new value, if they are captured."""
         target = changed_by(update) or self.refuse("this is no form of `atomic`")
         type, (operator, operand, is_reversed) = target.type, self._taken_apart(update, target)
@@ -81,11 +81,12 @@ class Atomics(Statements):
             assert not isinstance(operand, Pointer)
             own = self.number_type(type)
             is_exact = promoted(own, operand.type) is own or not operand.type.is_float
-            if is_exact and not type.spelling.endswith("_Bool"):
+            if is_exact and not type.is_bool:
                 term = make.cast(operand, self.element_type(type))
                 term = make.op("neg", term) if operator == "-" else term
                 element = self.element(place, term.type)[0]
                 name = OPERATORS[operator.replace("-", "+")]
+                term = make.cast(term, element.type)
                 self.emit(Atomic(name, element.array, element.indices, term, self.span))
                 return operand, operand
         old = self.exchange(place, type, change)
@@ -109,11 +110,12 @@ class Atomics(Statements):
         if stored.bits < 32 or type.kind == "pointer":
             self.refuse(f"devices cannot do this to a `{type}` in one step")
         element, span, end = self.element(pointer, stored)[0], self.span, next_serial()
+        stored = element.type
         self.emit(Let(guess := Var("old", stored, mutable=True), const(0, stored), span))
         with self.nested() as body:
             old: Expr = self.let(guess)
             new = self.stored(pointer, type, change(make.cast(old, self.number_type(type))))
-            seen = self.introduce(Var("seen", stored))
+            seen, new = self.introduce(Var("seen", stored)), make.cast(new, stored)
             self.emit(Swap(seen, element.array, element.indices, old, new, span))
             self.emit(If(make.same_bits(seen, old), (Leave(end, span),), (), span))
             self.emit(Assign(guess, seen, span))

@@ -69,7 +69,7 @@ class Calls(Expressions):
             outcome = self.surroundings.number(Outcome("exit", name, (INT,)))
         else:
             what = "this assertion fails" if arguments else "the program aborts"
-            outcome = self.surroundings.fault(self.span, what)
+            outcome = self.surroundings.fault(self.span, what, AssertionError)
         self.emit(Return(outcome, values, self.span, error=True))
         return NOTHING
 

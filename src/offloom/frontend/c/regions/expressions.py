@@ -57,7 +57,7 @@ class Expressions(Variables):
 
     def truth(self, value: Value) -> Expr:
         if isinstance(value, Pointer):
-            return self._compared("!=", value, NULL)
+            return self.compared("!=", value, NULL)
         if isinstance(value, Op) and value.name == "cast" and value.args[0].type is BOOL:
             return value.args[0]
         return make.op("ne", value, const(0, value.type))
@@ -65,7 +65,7 @@ class Expressions(Variables):
     def converted(self, value: Value, type: Type) -> Value:
         if type.kind == "void":
             return NOTHING
-        if type.spelling.endswith("_Bool"):
+        if type.is_bool:
             return make.cast(self.truth(value), self.number_type(type))
         if isinstance(value, Pointer):
             if type.is_address or type.record:
@@ -210,7 +210,7 @@ class Expressions(Variables):
     def operate(self, operator: str, left: Value, right: Value, type: Type) -> Value:
         """The type is that of the pointer, if there is one."""
         if operator in _RELATIONS:
-            return make.cast(self._compared(operator, left, right), INT)
+            return make.cast(self.compared(operator, left, right), INT)
         if isinstance(right, Pointer) and not isinstance(left, Pointer):
             left, right = right, left
         if isinstance(left, Pointer):
@@ -227,7 +227,11 @@ class Expressions(Variables):
         if common.is_float:
             return make.op("div", left, right)
         right = self.let(right)
-        self.check(make.op("ne", right, const(0, common)), "this divides an integer by zero")
+        self.check(
+            make.op("ne", right, const(0, common)),
+            "this divides an integer by zero",
+            ZeroDivisionError,
+        )
         return make.op("divide" if operator == "/" else "fmod", left, right)
 
     def _positions(self, left: Pointer, right: Pointer) -> tuple[Expr, Expr]:
@@ -235,7 +239,7 @@ class Expressions(Variables):
             return make.cast(left.offset.expr, I64), make.cast(right.offset.expr, I64)
         return self.address_of(left), self.address_of(right)
 
-    def _compared(self, operator: str, left: Value, right: Value) -> Expr:
+    def compared(self, operator: str, left: Value, right: Value) -> Expr:
         if operator in (">", ">="):
             left, right = right, left
         if isinstance(left, Pointer) or isinstance(right, Pointer):

@@ -37,7 +37,8 @@ class Surroundings:
     def number(self, outcome: Outcome) -> int:
         return self.outcomes.setdefault(outcome, len(self.outcomes))
 
-    def fault(self, span: Span, message: str) -> int:
+    def fault(self, span: Span, message: str, error: type[Exception] = MemoryError) -> int:
+        """`error` is what it is to Python, where that is the host."""
         return self.number(Outcome("fault", f"{span}: {message}"))
 
 

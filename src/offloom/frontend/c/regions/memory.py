@@ -205,7 +205,7 @@ class Memory(Scopes):
             return
         bits = self.stored(pointer, type, value)
         place = self.element(pointer, bits.type)[0]
-        self.emit(Store(place.array, place.indices, bits, self.span))
+        self.emit(Store(place.array, place.indices, make.cast(bits, place.type), self.span))
 
     def clear(self, pointer: Pointer, type: Type) -> None:
         def zero(at: Linear, part: Type) -> None:

@@ -128,9 +128,10 @@ class Scopes:
             scope.body.append(Let(variable, value, self.span))
         return scope.shared[value]
 
-    def check(self, condition: Expr, message: str) -> None:
+    def check(self, condition: Expr, message: str, error: type[Exception] = IndexError) -> None:
         if condition != make.TRUE:
-            self.emit(Check(condition, self.surroundings.fault(self.span, message), (), self.span))
+            outcome = self.surroundings.fault(self.span, message, error)
+            self.emit(Check(condition, outcome, (), self.span))
 
     def linear(self, value: Expr) -> Linear:
         """C promises that signed arithmetic does not overflow, so it can be done in indices."""

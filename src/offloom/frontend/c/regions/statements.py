@@ -19,7 +19,6 @@ from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
 from offloom.ir.nodes import (
     ArrayVar,
-    Atomic,
     Block,
     Const,
     Expr,
@@ -29,13 +28,12 @@ from offloom.ir.nodes import (
     Loop,
     Repeat,
     Stmt,
-    Store,
-    Swap,
     Var,
     next_serial,
 )
-from offloom.ir.traverse import nodes_in, walk
+from offloom.ir.traverse import nodes_in, written_arrays
 from offloom.ir.types import INDEX
+from offloom.support.span import Span
 
 _MOST_CALLS = 64
 
@@ -61,8 +59,11 @@ class Statements(Calls):
     def construct(self, pragma: syntax.Pragma) -> None:
         raise NotImplementedError
 
+    def span_of(self, stmt: syntax.Stmt) -> Span:
+        return stmt.location.span
+
     def statement(self, stmt: syntax.Stmt) -> None:
-        outer, self.span = self.span, stmt.location.span
+        outer, self.span = self.span, self.span_of(stmt)
         match stmt:
             case syntax.Evaluate():
                 self.effects(stmt.expression)
@@ -70,7 +71,7 @@ class Statements(Calls):
                 self._sequence(stmt.body)
             case syntax.Declare():
                 for variable in stmt.variables:
-                    self._define(variable)
+                    self.define(variable)
             case syntax.If():
                 self._if(stmt)
             case syntax.For():
@@ -106,7 +107,7 @@ class Statements(Calls):
 
     @contextmanager
     def leavable(self, jump: str, body: syntax.Stmt) -> Iterator[None]:
-        if _has_jump(body, jump):
+        if has_jump(body, jump):
             with self.block(jump):
                 yield
         else:
@@ -137,13 +138,13 @@ class Statements(Calls):
             for stmt in body[labels[count - 1] + 1 if count else 0 : [*labels, None][count]]:
                 if isinstance(stmt, syntax.Declare) and count < len(labels):
                     for variable in stmt.variables:
-                        self._define(variable, is_declared=True)
+                        self.define(variable, is_declared=True)
                 else:
                     self.statement(stmt)
 
         up_to(len(labels))
 
-    def _define(self, variable: Variable, is_declared: bool = False) -> None:
+    def define(self, variable: Variable, is_declared: bool = False) -> None:
         type, initial = variable.type, variable.initial
         if variable.is_static:
             if variable.is_exported:
@@ -229,7 +230,7 @@ class Statements(Calls):
     def _counted(self, loop: syntax.For) -> bool:
         found = None if loop in self.lessons.irregular else counting(loop)
         place = found and self.frame.get(found.variable)
-        if not (found and isinstance(place, Register) and self._keeps_count(found)):
+        if not (found and isinstance(place, Register) and self.keeps_count(found)):
             return False
         with self.nested() as trial:
             steps = self.steps(found, self.read(place, found.variable.type))
@@ -243,13 +244,13 @@ class Statements(Calls):
             self.count(place, found.variable.type, steps, index)
             with self.leavable("continue", loop.body):
                 self.statement(loop.body)
-        if self._may_change(read, body):
+        if self.may_change(read, body):
             self.lessons.irregular.add(loop)
         self.emit(Loop(index, steps.start, steps.stop, tuple(body), self.span))
         self.count(place, found.variable.type, steps, make.op("max", steps.start, steps.stop))
         return True
 
-    def _keeps_count(self, loop: Counting) -> bool:
+    def keeps_count(self, loop: Counting, is_trusted: bool = False) -> bool:
         type, changed = loop.variable.type, usage.assigned_in(loop.body)
         parts = [*usage.nodes_of(loop.bound), *usage.nodes_of(loop.step)]
         named = {part.variable for part in parts if isinstance(part, syntax.Name)}
@@ -260,17 +261,16 @@ class Statements(Calls):
             return False
         return (
             type.kind == loop.bound.type.kind == "integer"
-            and type.size >= 4
+            and (is_trusted or (type.size >= 4 and (type.is_signed or is_upward)))
             and loop.relation != "!="
-            and (type.is_signed or is_upward)
             and loop.variable not in changed | named
             and changed.isdisjoint(named)
-            and not any(isinstance(p, syntax.Call) or usage.changed_by(p) for p in parts)
+            and not any(map(usage.changed_by, parts))
+            and (is_trusted or not any(isinstance(part, syntax.Call) for part in parts))
         )
 
-    def _may_change(self, read: set[ArrayVar], body: Sequence[Stmt]) -> bool:
-        stores = (stmt for stmt in walk(body) if isinstance(stmt, Store | Atomic | Swap))
-        written = {stmt.array.type.element for stmt in stores} if read else set()
+    def may_change(self, read: set[ArrayVar], body: Sequence[Stmt]) -> bool:
+        written = {array.type.element for array in written_arrays(body)} if read else set()
         return any(
             type.bits == 8 or type is array.type.element for array in read for type in written
         )
@@ -325,25 +325,39 @@ class Statements(Calls):
             self.refuse(f"`{function}` is recursive")
         if len(arguments) != len(definition.parameters):
             self.refuse(f"`{function}` takes another number of arguments")
-        values = [self.value(argument) for argument in arguments]
+        values = list(map(self.argument, definition.parameters, arguments))
         outer = self.frame, self.labels, self.result, self.span
         self.frame, self.labels = {}, {}
         self.functions.append(function)
-        self.addressed |= usage.addressed_in(definition.body)
-        changing = usage.assigned_in(definition.body) | self.addressed
-        for parameter, value in zip(definition.parameters, values, strict=True):
-            type, value = parameter.type, self.converted(value, parameter.type)
-            self._measure_type(type)
-            if type.record or parameter in changing:
-                self.frame[parameter] = self.declare(parameter, (parameter, *arguments))
-                self.write(self.frame[parameter], type, value)
-            else:
-                value = value if isinstance(value, Pointer) else self.let(value, parameter.name)
-                self.frame[parameter] = Fixed(value, parameter)
+        self.enter(definition, values, arguments)
         result = self._run(definition.body, function.result, (function, *arguments))
         self.functions.pop()
         self.frame, self.labels, self.result, self.span = outer
         return result
+
+    def argument(self, parameter: Variable, expr: syntax.Expr) -> Value | Place:
+        return self.value(expr)
+
+    def enter(
+        self, definition: syntax.Definition, values: Sequence[Value | Place], key: Sequence[object]
+    ) -> None:
+        """Gives the parameters their values, and references their places."""
+        self.addressed |= usage.addressed_in(definition.body)
+        changing = usage.assigned_in(definition.body) | self.addressed
+        for parameter, value in zip(definition.parameters, values, strict=True):
+            type = parameter.type
+            if isinstance(value, Fixed | Register) or type.kind == "reference":
+                assert isinstance(value, Place)
+                self.frame[parameter] = value
+                continue
+            value = self.converted(value, type)
+            self._measure_type(type)
+            if type.record or parameter in changing:
+                self.frame[parameter] = self.declare(parameter, (parameter, *key))
+                self.write(self.frame[parameter], type, value)
+            else:
+                value = value if isinstance(value, Pointer) else self.let(value, parameter.name)
+                self.frame[parameter] = Fixed(value, parameter)
 
     def _run(self, body: syntax.Compound, type: Type, key: object) -> Value:
         returns = [node for node in usage.nodes_of(body) if isinstance(node, syntax.Return)]
@@ -352,7 +366,7 @@ class Statements(Calls):
             return NOTHING
         if returns == [body.body[-1]] and not any(isinstance(s, syntax.Label) for s in body.body):
             self._sequence(body.body[:-1])
-            self.span, value = returns[0].location.span, returns[0].value
+            self.span, value = self.span_of(returns[0]), returns[0].value
             return self.converted(self.value(value), type) if value else NOTHING
         self.result = result = self.temporary(key, type)
         with self.block("return"):
@@ -364,18 +378,18 @@ def _name_of(label: syntax.Label) -> str:
     return f"{label.name} {id(label)}" if label.name in ("case", "default") else label.name
 
 
-def _has_jump(stmt: syntax.Stmt | None, jump: str) -> bool:
+def has_jump(stmt: syntax.Stmt | None, jump: str) -> bool:
     """A `break` or a `continue` that leaves it."""
     match stmt:
         case syntax.Goto():
             return stmt.label == jump
         case syntax.Compound():
-            return any(_has_jump(part, jump) for part in stmt.body)
+            return any(has_jump(part, jump) for part in stmt.body)
         case syntax.If():
-            return _has_jump(stmt.then, jump) or _has_jump(stmt.otherwise, jump)
+            return has_jump(stmt.then, jump) or has_jump(stmt.otherwise, jump)
         case syntax.Switch():
-            return jump == "continue" and _has_jump(stmt.body, jump)
+            return jump == "continue" and has_jump(stmt.body, jump)
         case syntax.Evaluate():
             inner = (n for n in usage.nodes_of(stmt) if isinstance(n, syntax.Statements))
-            return any(_has_jump(node.body, jump) for node in inner)
+            return any(has_jump(node.body, jump) for node in inner)
     return False

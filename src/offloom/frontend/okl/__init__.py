@@ -1,0 +1,1 @@
+"""OCCA's kernel language to IR, by way of the C front end."""

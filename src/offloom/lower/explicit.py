@@ -1,0 +1,126 @@
+"""Run an explicit kernel on the CPU: its groups on threads, and its lanes in SIMD vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from offloom.analysis.aliasing import Aliases
+from offloom.analysis.facts import Facts
+from offloom.ir import make
+from offloom.ir.lanes import Lanes
+from offloom.ir.nodes import Body, Call, Function, Load, Loop, Op, Poll, Source, Stmt, Var, Variable
+from offloom.ir.traverse import (
+    allocations,
+    children,
+    map_statements,
+    nodes_in,
+    operands,
+    walk,
+)
+from offloom.ir.types import INDEX, Space
+from offloom.lower.threads import share_among_threads
+from offloom.plan.explicit import opened
+from offloom.plan.kernels import with_polls
+from offloom.plan.planner import Planner
+from offloom.transform import group_arrays, lane_loops, levels
+from offloom.transform.canonical import canonical
+from offloom.transform.dead_code import remove_dead_code
+from offloom.transform.simplify import simplify
+from offloom.transform.spaces import constant_size, with_spaces
+from offloom.transform.unroll import constant_length
+
+_STACK_BYTES = 256 << 10
+_FEWEST_LANES = 3
+_LARGEST_REPEATED = 400
+"""In expression nodes."""
+_GROUP_WORK = make.const(1000)
+
+
+def expand_kernels(function: Function, planner: Planner) -> Function:
+    if not any(isinstance(stmt, Call) and stmt.kernel for stmt in walk(function.body)):
+        return function
+    lowering = _Lowering(Aliases(function), planner, function.out_of_memory)
+
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        return lowering.kernel(stmt) if isinstance(stmt, Call) and stmt.kernel else (stmt,)
+
+    return replace(function, body=map_statements(function.body, change))
+
+
+def _innermost(stmt: Stmt) -> Loop | None:
+    is_innermost = isinstance(stmt, Loop) and levels.is_inner(stmt)
+    return stmt if is_innermost and not levels.has_inner(stmt.body) else None  # type: ignore[return-value,union-attr]
+
+
+def _tidied(body: Body) -> Body:
+    return remove_dead_code(canonical(simplify(Function("", (), body)).body, Facts()))
+
+
+class _Lowering:
+    def __init__(self, aliases: Aliases, planner: Planner, out_of_memory: int) -> None:
+        self.aliases, self.planner, self.out_of_memory = aliases, planner, out_of_memory
+
+    def kernel(self, call: Call) -> Body:
+        *numbers, loop = opened(call)
+        body = group_arrays.read_first_lane(loop.body)
+        body = map_statements(_tidied(body) if body is not loop.body else body, self._in_rounds)
+        body = map_statements(group_arrays.with_transposes(body), self._unswitched)
+        body = _on_the_stack(map_statements(with_polls(body), self._in_vectors))
+        loop = replace(loop, body=(Poll(_GROUP_WORK, loop.span), *body))
+        self.planner.remark(
+            loop.span, "parallel", "its groups run on all threads, if there are many"
+        )
+        alone = Function("", (), (loop,), out_of_memory=self.out_of_memory)
+        quiet = Planner(self.planner.options, self.planner.cpu)
+        return (*numbers, *share_among_threads(alone, quiet).body)
+
+    def _in_rounds(self, stmt: Stmt) -> Body:
+        loop = _innermost(stmt)
+        if not (loop and (turned := lane_loops.in_rounds(loop))):
+            return (stmt,)
+        return _tidied(levels.split_at_barriers(turned, self.out_of_memory))
+
+    def _unswitched(self, stmt: Stmt) -> Body:
+        loop = _innermost(stmt)
+        return lane_loops.unswitched(loop, self.aliases) if loop else (stmt,)
+
+    def _in_vectors(self, stmt: Stmt) -> Body:
+        loop, planner = _innermost(stmt), self.planner
+        length = constant_length(loop) if loop else 0
+        if not loop or (length is not None and length < _FEWEST_LANES):
+            return (stmt,)
+        if obstacle := lane_loops.obstacle_to_vectors(loop):
+            planner.remark(loop.span, "scalar", obstacle.reason)
+            return (loop,)
+        width = planner.cpu.vector_bytes * 8 // _widest(loop)
+        planner.remark(loop.span, "vector", f"SIMD, {width} lanes at a time")
+        return lane_loops.in_steps(loop, width, len(nodes_in(loop.body)) <= _LARGEST_REPEATED)
+
+
+def _widest(loop: Loop) -> int:
+    """The bits of the widest numbers that differ among the lanes, apart from places in arrays."""
+    lanes = Lanes(loop)
+
+    def is_wide(value: Source) -> bool:
+        if not (isinstance(value, Var | Op | Load) and lanes.varies(value)):
+            return False
+        if value.type is INDEX:
+            found = levels.linear_in(loop.index, value)
+            return found is None or lanes.varies(found[1])
+        return value.type.bits == 64 or any(map(is_wide, children(value)))
+
+    return 64 if any(is_wide(own) for stmt in walk(loop.body) for own in operands(stmt)) else 32
+
+
+def _on_the_stack(body: Body) -> Body:
+    def fitting() -> Iterator[tuple[Variable, Space]]:
+        room = _STACK_BYTES
+        in_vectors = allocations(walk(s for s in walk(body) if isinstance(s, Loop) and s.width))
+        for array, let in allocations(walk(body)).items():
+            size = constant_size(let)
+            if array in in_vectors or (size and size <= room and not array.mutable):
+                room -= size or 0
+                yield array, "private"
+
+    return with_spaces(body, dict(fitting()))

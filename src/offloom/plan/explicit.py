@@ -1,0 +1,239 @@
+"""Set each explicit kernel apart from the code around it.
+
+One that is only a loop over data stays an ordinary loop, which the other passes may fuse with its
+neighbours. Any other becomes a `Call`, which `groups.py` or `lower/explicit.py` opens again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from offloom.analysis.aliasing import Aliases, with_sources
+from offloom.analysis.context import descend, in_order
+from offloom.analysis.facts import Facts
+from offloom.analysis.parallelism import reductions_if_parallel
+from offloom.analysis.races import race_among_lanes
+from offloom.ir import make
+from offloom.ir.nodes import (
+    ArrayVar,
+    Atomic,
+    Barrier,
+    Body,
+    Call,
+    Check,
+    Function,
+    If,
+    Let,
+    Load,
+    Loop,
+    Op,
+    Return,
+    Stmt,
+    Store,
+    Swap,
+    Var,
+)
+from offloom.ir.traverse import (
+    allocations,
+    assigned_in,
+    bodies,
+    clone,
+    contains,
+    defined_in,
+    early_exit,
+    free_in,
+    map_statements,
+    nodes_in,
+    substitute,
+    used_in,
+    walk,
+    written_arrays,
+)
+from offloom.ir.types import INDEX
+from offloom.plan.planner import Planner
+from offloom.support.diagnostics import CompileError
+from offloom.support.remarks import Refusal, quoted
+from offloom.transform import levels
+from offloom.transform.canonical import canonical
+from offloom.transform.dead_code import remove_dead_code
+from offloom.transform.fission import Divergence
+from offloom.transform.localise import localise, with_first_values
+from offloom.transform.simplify import simplify
+
+_LARGEST_PLAIN = 1500
+"""In expression nodes."""
+_LANES = 256
+
+
+def isolate_kernels(function: Function, planner: Planner) -> Function:
+    if not any(_is_explicit(stmt) for stmt in walk(function.body)):
+        return function
+    body = localise(remove_dead_code(function.body), {}, set(), set())
+    function = simplify(replace(function, body=with_first_values(body)))
+    facts = Facts.at_entry(function, planner.samples)
+    isolator = _Isolator(function, facts, planner)
+    body = _in_order(isolator.body(map_statements(function.body, levels.from_zero)))
+    return replace(function, body=body, guards=(*function.guards, *facts.guards))
+
+
+def opened(call: Call) -> tuple[*tuple[Stmt, ...], Loop]:
+    """Definitions of the numbers that it is given, and its outer loop."""
+    assert call.kernel is not None
+    given: dict[Any, Any] = dict(zip(call.kernel.parameters, call.values, strict=True))
+    lets = [Let(own, value, call.span) for own, value in given.items() if isinstance(own, Var)]
+    arrays = {own: value for own, value in given.items() if isinstance(own, ArrayVar)}
+    *numbers, loop = clone((*lets, *call.kernel.body), arrays)
+    assert isinstance(loop, Loop)
+    return (*numbers, loop)
+
+
+def _is_explicit(stmt: Stmt) -> bool:
+    return isinstance(stmt, Atomic | Swap | Barrier) or bool(isinstance(stmt, Loop) and stmt.level)
+
+
+def _in_order(body: Body) -> Body:
+    """For one thread."""
+
+    def change(stmt: Stmt) -> Iterator[Stmt]:
+        match stmt:
+            case Atomic(operator, array, indices, value, span):
+                new = Op(operator, (Load(array, indices), value), value.type)
+                yield Store(array, indices, new, span)
+            case Swap(seen, array, indices, expected, value, span):
+                yield Let(seen, Load(array, indices), span)
+                yield If(
+                    make.same_bits(seen, expected), (Store(array, indices, value, span),), (), span
+                )
+            case Loop():
+                yield replace(stmt, level=None)
+            case _ if not isinstance(stmt, Barrier):
+                yield stmt
+
+    return map_statements(body, change)
+
+
+class _Isolator:
+    def __init__(self, function: Function, facts: Facts, planner: Planner) -> None:
+        self.function, self.facts, self.planner = function, facts, planner
+        self.aliases = Aliases(function)
+
+    def body(self, body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in in_order(body, self.facts):
+            if isinstance(stmt, Loop) and stmt.level:
+                result += self._kernel(stmt)
+            else:
+                result.append(descend(stmt, self.facts, self.body) if bodies(stmt) else stmt)
+        return tuple(result)
+
+    def _tidied(self, loop: Loop) -> Loop:
+        """It is left empty if it does nothing."""
+        return next(iter(remove_dead_code(canonical((loop,), self.facts))), replace(loop, body=()))  # type: ignore[return-value]
+
+    def _kernel(self, loop: Loop) -> Body:
+        _require_independence(loop)
+        loop = self._tidied(loop)
+        if contains(loop.body, Barrier):
+            loop = self._tidied(self._without_barriers(loop))
+        for lanes in walk(loop.body):
+            if levels.is_inner(lanes) and (race := race_among_lanes(lanes)):  # type: ignore[arg-type]
+                raise _race("inner", race)
+        shown = (s.values for s in walk(loop.body) if isinstance(s, Check | Return))
+        if contains(loop.body, Call) or any(isinstance(v, ArrayVar) for own in shown for v in own):
+            self.planner.remark(loop.span, "serial", "a kernel that needs Python runs in order")
+            return (loop,)
+        if plain := self._as_plain_loops(loop):
+            return (plain,)
+        loop = levels.collapsed(loop)
+        if not levels.has_inner(loop.body) and not allocations(loop.body):
+            loop = levels.in_blocks(loop, _LANES)
+        loop = replace(self._tidied(loop), level=None, parallel=True, declared=True)
+        return (self._call(loop),) if loop.body else ()
+
+    def _without_barriers(self, loop: Loop) -> Loop:
+        failure = self.function.out_of_memory
+        try:
+            body = levels.map_nests(loop.body, lambda own: levels.split_at_barriers(own, failure))
+        except Divergence as divergence:
+            raise CompileError(
+                "not all lanes are sure to reach a barrier", divergence.refusal.span
+            ) from None
+        body = map_statements(body, lambda stmt: () if isinstance(stmt, Barrier) else (stmt,))
+        return replace(loop, body=body)
+
+    def _as_plain_loops(self, loop: Loop) -> Loop | None:
+        if len(nodes_in(loop.body)) > _LARGEST_PLAIN or allocations(loop.body):
+            return None
+        whole = self._untiled(loop)
+        if levels.has_inner(whole.body) or contains(whole.body, Swap):
+            return None
+        is_atomic = contains(whole.body, Atomic)
+
+        def unmark(stmt: Stmt) -> Iterator[Stmt]:
+            is_marked = isinstance(stmt, Loop) and stmt.level
+            yield replace(stmt, unordered=not is_atomic) if is_marked else stmt  # type: ignore[call-arg]
+
+        (plain,) = _in_order(map_statements((whole,), unmark))
+        assert isinstance(plain, Loop)
+        self.facts.symbols.undefine(defined_in([plain]))
+        found = reductions_if_parallel(plain, self.facts, self.aliases, self.planner.options.exact)
+        if isinstance(found, Refusal) and found.certain and not is_atomic:
+            raise _race("outer", found)
+        return None if isinstance(found, Refusal) else plain
+
+    def _untiled(self, loop: Loop) -> Loop:
+        """Blocks of lanes that only ever use their place in the whole become one loop."""
+        match loop.body:
+            case (Loop(level="outer") as last,):
+                self.facts.symbols.undefine(defined_in([loop]))
+                (loop,) = [descend(loop, self.facts, lambda _: (self._untiled(last),))]  # type: ignore[assignment]
+            case (Loop(level="inner") as lanes,) if (make.integer_of(lanes.stop) or 0) > 1:
+                place, group = Var("i", INDEX), Var("group", INDEX)
+                lane = make.sub(place, make.mul(group, lanes.stop))
+                body = clone(lanes.body, {lanes.index: lane, loop.index: group})
+                stop = make.mul(loop.stop, lanes.stop)
+                flat = self._tidied(replace(loop, index=place, stop=stop, body=body))
+                if group not in used_in(flat.body) and not levels.has_inner(flat.body):
+                    return self._tidied(levels.narrowed(flat))
+        return loop
+
+    def _call(self, loop: Loop) -> Call:
+        free = free_in((loop,))
+        own: dict[Any, Any] = {old: type(old)(old.name, old.type) for old in free}  # type: ignore[arg-type]
+        written = with_sources(written_arrays(loop.body), loop.body)
+        arrays = [old for old in free if isinstance(old, ArrayVar)]
+        overlaps = frozenset(
+            frozenset((own[first], own[second]))
+            for first in arrays
+            for second in arrays
+            if self.aliases.may_share(first, second)
+        )
+        body, failure = substitute((loop,), own), self.function.out_of_memory
+        kernel = Function("kernel", tuple(own.values()), body, (), overlaps, frozenset(), failure)
+        writes = tuple(array for array in arrays if array in written)
+        effect: Any = "device" if self.planner.gpu else "pure"
+        name = f"the kernel {loop.span.function}"
+        return Call(failure, tuple(free), (), writes, name, loop.span, effect, kernel=kernel)
+
+
+def _race(level: str, found: Refusal) -> CompileError:
+    problem = f"the iterations of this {level} loop depend on each other: {found.reason}"
+    return CompileError(
+        problem, found.span, "Make the update atomic, or give each its own element."
+    )
+
+
+def _require_independence(kernel: Loop) -> None:
+    for loop in (own for own in walk([kernel]) if isinstance(own, Loop) and own.level):
+        if exit := early_exit(loop.body):
+            raise CompileError(f"{quoted(exit.span)} leaves an {loop.level} loop early", exit.span)
+        carried = assigned_in(loop.body) - defined_in(loop.body)
+        for stmt in walk(loop.body) if carried else ():
+            if (variable := getattr(stmt, "variable", None)) in carried:
+                raise CompileError(
+                    f"all iterations of an {loop.level} loop share `{variable.name}`, and change it",  # type: ignore[union-attr]
+                    stmt.span,
+                    "Keep a value for each in an array: a shared one, or in OKL an @exclusive one.",
+                )
