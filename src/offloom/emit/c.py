@@ -33,10 +33,12 @@ from offloom.ir.nodes import (
     Function,
     If,
     Launch,
+    Load,
     Loop,
     Op,
     Operand,
     Poll,
+    Prefetch,
     Release,
     Return,
     Source,
@@ -233,6 +235,8 @@ class _HostPrinter(Printer):
                 self.line(
                     _SWAP.format(f"&{self.element(array, indices)}", name, f"{name}_new") + ";"
                 )
+            case Prefetch(Load(array, indices)):
+                self.line(f"__builtin_prefetch(&{self.element(array, indices)});")
             case Use():
                 self.prepare(stmt)
             case Enqueue():

@@ -31,10 +31,15 @@ class VectorLibrary:
         element, name = self.mask if type is BOOL else type, self._label(type)
         if self.is_x86:
             self.printer.define("intrinsics", "#include <immintrin.h>")
-        size = f"vector_size({self._bytes(element)}), aligned({element.bits // 8})"
+        size = f"vector_size({self._bytes(element)})"
         return self.printer.define(
             name, f"typedef {C.types[element]} {name} __attribute__(({size}));"
         )
+
+    def in_memory(self, type: ScalarType, address: str) -> str:
+        """The vector that starts at any element."""
+        own, alignment = self.type(type), f"__attribute__((aligned({type.bits // 8})))"
+        return f"(*({self.printer.define(f'any_{own}', f'typedef {own} any_{own} {alignment};')} *){address})"
 
     def integers(self, like: ScalarType) -> ScalarType:
         return self.mask if like is BOOL else ScalarType[f"I{like.bits}"]
@@ -128,14 +133,16 @@ class VectorLibrary:
         parameters = f"{self.type(BOOL)} m, {C.types[type]} *p, {self.type(type)} v"
         return self._function("store", type, "void", parameters, body)
 
-    def scatter(self, type: ScalarType, index: ScalarType) -> str:
+    def scatter(self, type: ScalarType, index: ScalarType, count: int | None) -> str:
+        """With a count, the mask has just so many first lanes."""
         parameters = f"{self.type(BOOL)} m, {C.types[type]} *p, {self.type(index)} at"
 
         def body() -> str:
             stores = (f"if (k >> {n} & 1) p[at[{n}]] = v[{n}];" for n in range(self.width))
-            return f"unsigned k = {self.bits()}(m); {' '.join(stores)}"
+            on = 2**count - 1 if count else f"{self.bits()}(m)"
+            return f"unsigned k = {on}; {' '.join(stores)}"
 
-        name = f"scatter_{index.label}"
+        name = f"scatter_{count or 'masked'}_{index.label}"
         return self._function(name, type, "void", f"{parameters}, {self.type(type)} v", body)
 
     def gather(self, type: ScalarType, index: ScalarType, count: int) -> str:

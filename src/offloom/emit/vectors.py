@@ -157,7 +157,7 @@ class VectorPrinter:
         library, mask, type = self.library, self.mask, U8 if load.type is BOOL else load.type
         start, offset = self._address(load)
         if offset is self.loop.index and self._is_full:
-            value = f"(*(const {library.type(type)} *){start})"
+            value = library.in_memory(type, start)
         elif offset is self.loop.index:
             value = f"{library.load(type)}({mask.name}, {start})"
         else:
@@ -175,12 +175,15 @@ class VectorPrinter:
         library, type = self.library, U8 if place.type is BOOL else place.type
         (start, offset), new = self._address(place), self._vector(make.cast(value, type))
         if offset is self.loop.index and self._is_full:
-            self.printer.line(f"*({library.type(type)} *){start} = {new};")
+            self.printer.line(f"{library.in_memory(type, start)} = {new};")
         elif offset is self.loop.index:
             self.printer.line(f"{library.store(type)}({self.mask.name}, {start}, {new});")
         else:
             offset = _narrowest(offset)
-            scatter, at = library.scatter(type, offset.type), self._vector(offset)
+            scatter, at = (
+                library.scatter(type, offset.type, self.mask.first_lanes),
+                self._vector(offset),
+            )
             self.printer.line(f"{scatter}({self.mask.name}, {start}, {at}, {new});")
 
     # --- Expressions ---

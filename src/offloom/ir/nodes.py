@@ -305,6 +305,14 @@ class Poll:
     span: Span
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Prefetch:
+    """Says that an element will soon be used. It need not exist."""
+
+    place: Load
+    span: Span
+
+
 # --- Devices: the host's statements ---
 
 Side: TypeAlias = Literal["host", "device"]
@@ -423,6 +431,7 @@ Stmt: TypeAlias = (
     | Launch
     | Release
     | Poll
+    | Prefetch
     | Use
     | Enqueue
     | Atomic

@@ -27,6 +27,7 @@ from offloom.ir.nodes import (
     Loop,
     Op,
     Poll,
+    Prefetch,
     Reduction,
     Release,
     Repeat,
@@ -108,6 +109,8 @@ def operands(stmt: Stmt) -> tuple[Source, ...]:
             return (stmt.array,)
         case Poll():
             return (stmt.work,)
+        case Prefetch():
+            return (stmt.place,)
         case Use():
             return (stmt.array, *(end for ends in stmt.section for end in ends))
         case Enqueue():
@@ -282,6 +285,8 @@ def rewrite_operands(stmt: Stmt, rule: Rule) -> Stmt:
             return Release(rule(stmt.array), stmt.span)
         case Poll():
             return Poll(rewrite(stmt.work, rule), stmt.span)
+        case Prefetch():
+            return Prefetch(rewrite(stmt.place, rule), stmt.span)
         case Use():
             section = tuple((rewrite(a, rule), rewrite(b, rule)) for a, b in stmt.section)
             return replace(stmt, array=rule(stmt.array), section=section)

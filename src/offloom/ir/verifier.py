@@ -149,6 +149,8 @@ class _Verifier:
             case ir.Release(array):
                 self._array(array)
                 self._own(array, depth, "releases")
+            case ir.Prefetch(place):
+                self._operands([place])
             case ir.Poll(work):
                 self._typed([work], INDEX, "the work")
             case ir.Use(array, section):

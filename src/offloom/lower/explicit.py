@@ -22,13 +22,16 @@ from offloom.ir.types import INDEX, Space
 from offloom.lower.threads import share_among_threads
 from offloom.plan.explicit import opened
 from offloom.plan.kernels import with_polls
+from offloom.plan.loops import hoist_checks
 from offloom.plan.planner import Planner
 from offloom.transform import group_arrays, lane_loops, levels
 from offloom.transform.canonical import canonical
 from offloom.transform.dead_code import remove_dead_code
+from offloom.transform.levels import map_lane_loops
+from offloom.transform.prefetch import with_prefetches
 from offloom.transform.simplify import simplify
 from offloom.transform.spaces import constant_size, with_spaces
-from offloom.transform.unroll import constant_length
+from offloom.transform.unroll import is_short
 
 _STACK_BYTES = 256 << 10
 _FEWEST_LANES = 3
@@ -48,11 +51,6 @@ def expand_kernels(function: Function, planner: Planner) -> Function:
     return replace(function, body=map_statements(function.body, change))
 
 
-def _innermost(stmt: Stmt) -> Loop | None:
-    is_innermost = isinstance(stmt, Loop) and levels.is_inner(stmt)
-    return stmt if is_innermost and not levels.has_inner(stmt.body) else None  # type: ignore[return-value,union-attr]
-
-
 def _tidied(body: Body) -> Body:
     return remove_dead_code(canonical(simplify(Function("", (), body)).body, Facts()))
 
@@ -64,9 +62,11 @@ class _Lowering:
     def kernel(self, call: Call) -> Body:
         *numbers, loop = opened(call)
         body = group_arrays.read_first_lane(loop.body)
-        body = map_statements(_tidied(body) if body is not loop.body else body, self._in_rounds)
-        body = map_statements(group_arrays.with_transposes(body), self._unswitched)
-        body = _on_the_stack(map_statements(with_polls(body), self._in_vectors))
+        body = map_lane_loops(body if body is loop.body else _tidied(body), self._in_rounds)
+        body = group_arrays.with_transposes(body)
+        body = map_lane_loops(body, lambda own: lane_loops.unswitched(own, self.aliases))
+        body = _on_the_stack(map_lane_loops(with_polls(body), self._in_vectors))
+        body = with_prefetches(body, loop.index)
         loop = replace(loop, body=(Poll(_GROUP_WORK, loop.span), *body))
         self.planner.remark(
             loop.span, "parallel", "its groups run on all threads, if there are many"
@@ -75,24 +75,17 @@ class _Lowering:
         quiet = Planner(self.planner.options, self.planner.cpu)
         return (*numbers, *share_among_threads(alone, quiet).body)
 
-    def _in_rounds(self, stmt: Stmt) -> Body:
-        loop = _innermost(stmt)
-        if not (loop and (turned := lane_loops.in_rounds(loop))):
-            return (stmt,)
-        return _tidied(levels.split_at_barriers(turned, self.out_of_memory))
+    def _in_rounds(self, loop: Loop) -> Body:
+        turned = lane_loops.in_rounds(loop)
+        return _tidied(levels.split_at_barriers(turned, self.out_of_memory)) if turned else (loop,)
 
-    def _unswitched(self, stmt: Stmt) -> Body:
-        loop = _innermost(stmt)
-        return lane_loops.unswitched(loop, self.aliases) if loop else (stmt,)
-
-    def _in_vectors(self, stmt: Stmt) -> Body:
-        loop, planner = _innermost(stmt), self.planner
-        length = constant_length(loop) if loop else 0
-        if not loop or (length is not None and length < _FEWEST_LANES):
-            return (stmt,)
+    def _in_vectors(self, loop: Loop) -> Body:
+        planner = self.planner
+        if is_short(loop, _FEWEST_LANES - 1):
+            return (loop,)
         if obstacle := lane_loops.obstacle_to_vectors(loop):
             planner.remark(loop.span, "scalar", obstacle.reason)
-            return (loop,)
+            return hoist_checks(Function("", (), (loop,)), planner).body
         width = planner.cpu.vector_bytes * 8 // _widest(loop)
         planner.remark(loop.span, "vector", f"SIMD, {width} lanes at a time")
         return lane_loops.in_steps(loop, width, len(nodes_in(loop.body)) <= _LARGEST_REPEATED)

@@ -8,8 +8,16 @@ from typing import Any
 from offloom.analysis.context import descend, in_order
 from offloom.analysis.facts import Facts
 from offloom.ir import make
-from offloom.ir.nodes import Body, Check, Expr, If, Load, Op, Stmt, Var
-from offloom.ir.traverse import bodies, defined_in, is_stable, nodes, rewrite_operands
+from offloom.ir.nodes import Atomic, Body, Check, Expr, If, Let, Load, Op, Stmt, Store, Swap, Var
+from offloom.ir.traverse import (
+    bodies,
+    defined_in,
+    is_stable,
+    nodes,
+    operands,
+    replacing,
+    rewrite_operands,
+)
 from offloom.ir.types import INDEX, ScalarType
 
 _EXACT = (INDEX, ScalarType.I32, ScalarType.I64)
@@ -34,13 +42,13 @@ def canonical(body: Body, facts: Facts) -> Body:
         return node
 
     def spelt(value: Expr) -> Expr:
-        if any(type(part) is Load for part in nodes(value)):
-            return value
         return make.cast(symbols.expression(symbols.polynomial(value)), value.type)
 
     def tidied(body: Body) -> Iterator[Stmt]:
         for original in body:
-            stmt = rewrite_operands(original, rule)
+            *loads, stmt = _with_integers_loaded_first(original)
+            yield from (rewrite_operands(load, rule) for load in loads)
+            stmt = rewrite_operands(stmt, rule)
             if isinstance(stmt, Check) and facts.expects(stmt.condition):
                 continue
             if isinstance(stmt, If) and facts.proves(stmt.condition):
@@ -56,3 +64,18 @@ def canonical(body: Body, facts: Facts) -> Body:
 
     symbols.undefine(defined_in(body))
     return visit(body)
+
+
+def _with_integers_loaded_first(stmt: Stmt) -> list[Stmt]:
+    """So that what is worked out from them is stable."""
+    if isinstance(stmt, Let) and isinstance(stmt.value, Load) and not stmt.variable.mutable:
+        parts = nodes(*stmt.value.indices)
+    else:
+        parts = nodes(*operands(stmt))
+    own = Load(stmt.array, stmt.indices) if isinstance(stmt, Store | Atomic | Swap) else None
+    loads = [p for p in parts if isinstance(p, Load) and p.type.is_integer and p != own]
+    if not loads:
+        return [stmt]
+    let = Let(Var("loaded", loads[-1].type), loads[-1], stmt.span)
+    rule = replacing({loads[-1]: let.variable})
+    return [let, *_with_integers_loaded_first(rewrite_operands(stmt, rule))]

@@ -19,7 +19,6 @@ from offloom.ir.traverse import (
     allocations,
     defined_in,
     map_bodies,
-    map_statements,
     replacing,
     rewrite,
     rewrite_body,
@@ -86,12 +85,10 @@ def read_first_lane(body: Body) -> Body:
                 if writes and not (is_plain and not lanes.varies(stmt.value, *tests)):  # type: ignore[union-attr,arg-type]
                     same.discard(array)
 
-    def visit(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Loop) and stmt in within:
-            return from_first(stmt, same - written_arrays(stmt.body))
-        return map_bodies(stmt, lambda inner: tuple(map(visit, inner)))
+    def change(loop: Loop) -> list[Loop]:
+        return [from_first(loop, same - written_arrays(loop.body))]
 
-    return tuple(map(visit, body)) if same else body
+    return levels.map_lane_loops(body, change) if same else body
 
 
 def _is_whole_row(access: Access, loop: Loop) -> bool:
@@ -165,15 +162,16 @@ def _with_transpose(body: Body, array: ArrayVar, stride: int, size: int) -> Body
                 yield map_bodies(stmt, lambda inner: tuple(visit(inner)))
             elif array in written_arrays([stmt]):
                 code = Sketch(stmt.span)
-                with code.loop("row", ZERO, shape[1]) as row, code.loop("at", ZERO, shape[0]) as at:
+                with (
+                    code.loop("at", ZERO, shape[0]) as at,
+                    code.loop("row", ZERO, shape[1], level="inner") as row,
+                ):
                     flat = make.add(make.mul(row, shape[0]), at)
                     code.store(
                         copy, (at, row), Load(array, tuple(code.unravel(flat, own_shape, False)))
                     )
                 yield from (stmt, *code.body)
             else:
-                yield from map_statements(
-                    (stmt,), lambda s: [reading(s) if lane_loops((s,)) == [s] else s]
-                )  # type: ignore[arg-type]
+                yield from levels.map_lane_loops((stmt,), lambda loop: [reading(loop)])
 
     return tuple(visit(body))

@@ -48,6 +48,17 @@ def map_nests(body: Body, change: Callable[[Loop], Iterable[Stmt]]) -> Body:
     )
 
 
+def map_lane_loops(body: Body, change: Callable[[Loop], Iterable[Stmt]]) -> Body:
+    """Replaces each innermost inner loop."""
+
+    def visit(loop: Loop) -> Iterable[Stmt]:
+        if has_inner(loop.body):
+            return (replace(loop, body=map_nests(loop.body, visit)),)
+        return change(loop)
+
+    return map_nests(body, visit)
+
+
 def from_zero(stmt: Stmt) -> Iterator[Stmt]:
     if not (isinstance(stmt, Loop) and stmt.level and stmt.start != ZERO):
         yield stmt
