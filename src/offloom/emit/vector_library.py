@@ -145,8 +145,22 @@ class VectorLibrary:
         name = f"scatter_{count or 'masked'}_{index.label}"
         return self._function(name, type, "void", f"{parameters}, {self.type(type)} v", body)
 
+    def masked_gather(self, type: ScalarType, index: ScalarType) -> str | None:
+        """AVX-512's instruction."""
+        size = max(self._bytes(type), self._bytes(index))
+        if self.register_bytes != 64 or size > 64 or min(type.bits, index.bits) < 32:
+            return None
+        whole, own = self.integers(type), self.type(type)
+        name = f"{_PREFIXES[size]}_{'m' * (size < 64)}mask_i{index.bits}gather_epi{type.bits}"
+        zero, at = f"({self._register(whole)}){{0}}", f"({self._register(index)})at"
+        parameters = f"{self.type(BOOL)} m, const {C.types[type]} *p, {self.type(index)} at"
+        call = f"{name}({zero}, {self.bits()}(m), {at}, p, {type.bits // 8})"
+        return self._function(
+            f"gather_{index.label}", type, own, parameters, lambda: f"return ({own}){call};"
+        )
+
     def gather(self, type: ScalarType, index: ScalarType, count: int) -> str:
-        """Of the first lanes, by single loads, which take less time than the instruction."""
+        """Of the first lanes, by single loads, which suit offsets that are known."""
         elements = [f"p[at[{lane}]]" for lane in range(count)]
         parameters = f"const {C.types[type]} *p, {self.type(index)} at"
         name, own = f"gather_{count}_{index.label}", self.type(type)

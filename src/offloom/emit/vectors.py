@@ -32,6 +32,7 @@ from offloom.ir.nodes import (
     Variable,
     next_serial,
 )
+from offloom.ir.traverse import variables
 from offloom.ir.types import BOOL, INDEX, U8, ScalarType
 from offloom.target.cpu import Cpu
 
@@ -160,6 +161,10 @@ class VectorPrinter:
             value = library.in_memory(type, start)
         elif offset is self.loop.index:
             value = f"{library.load(type)}({mask.name}, {start})"
+        elif (mask.first_lanes is None or variables(offset) != [self.loop.index]) and (
+            gather := library.masked_gather(type, _narrowest(offset).type)
+        ):
+            value = f"{gather}({mask.name}, {start}, {self._vector(_narrowest(offset))})"
         else:
             offset = _narrowest(offset)
             at = self._vector(offset)
