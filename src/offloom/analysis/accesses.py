@@ -36,6 +36,16 @@ class Access(NamedTuple):
     stmt: Stmt
 
 
+def deciders(path: Path) -> list[Expr] | None:
+    """The bounds and conditions that decide how often its end is reached, if they alone do."""
+    found: list[Expr] = []
+    for step in path:
+        if step is None:
+            return None
+        found += (step.start, step.stop) if isinstance(step, Loop) else (step,)
+    return found
+
+
 def contents_used(*roots: Source) -> list[Source]:
     """The parts of the expressions, without the arrays of which only the shape is used."""
     found = list(roots)

@@ -61,6 +61,7 @@ class Facts:
         self.guards: list[Expr] = []
         self.was_refused = False
         """Whether a guard was wanted that is not true of the samples."""
+        self.has_pins = False
         self.symbols = Symbols(on_wrap=self._assume_modest)
         self._speculate = speculate
         self.samples: dict[Expr, Const] = {}
@@ -235,11 +236,17 @@ class Facts:
                 self._guard("eq" if opposite in claims else "le", claim)
         return True
 
-    def pinned(self, value: Expr) -> Expr:
-        """As a constant, behind a guard, if the parameters decide it."""
+    def pinned(self, value: Expr, most: int | None) -> Expr:
+        """As a constant, behind a guard, if the parameters decide it.
+
+        With `most`, that is a speculation, and only for values up to it.
+        """
         sample = self._sample(self.symbols.polynomial(value))
-        if sample is None or isinstance(value, Const):
+        if sample is None or isinstance(self.simplify(value), Const):
+            return self.simplify(value)
+        if most is not None and not (self._speculate and sample <= most):
             return value
+        self.has_pins = True
         self.guards.append(guard := make.equal(self.simplify(value), make.const(sample)))
         self._adopt(guard)
         return make.const(sample)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from offloom.analysis import polynomial as poly
-from offloom.analysis.accesses import Access, accesses_in
+from offloom.analysis.accesses import Access, accesses_in, deciders
 from offloom.analysis.symbols import Symbols
 from offloom.ir import make
 from offloom.ir.lanes import Lanes
@@ -20,15 +20,15 @@ def race_among_lanes(loop: Loop) -> Refusal | None:
     lanes, symbols, own = Lanes(loop), Symbols(on_wrap=lambda _: None), defined_in(loop.body)
 
     def is_sure(access: Access) -> bool:
-        tests = [(s.start, s.stop) if isinstance(s, Loop) else (s,) for s in access.path]
-        return access.array not in own and not any(None in t or lanes.varies(*t) for t in tests)  # type: ignore[arg-type]
+        tests = deciders(access.path)
+        return access.array not in own and tests is not None and not lanes.varies(*tests)
 
     sure = [access for access in accesses_in(loop.body) if is_sure(access)]
     for write in sure:
         if not isinstance(write.stmt, Store) or not write.writes:
             continue
         where = quoted(write.stmt.span)
-        reads = [other for other in sure if other.array is write.array and not other.writes]
+        reads = [a for a in sure if (a.array, a.writes, a.path) == (write.array, False, write.path)]
         if not lanes.varies(*write.indices):
             if any(other.indices == write.indices and other.stmt is write.stmt for other in reads):
                 return Refusal(write.stmt.span, f"all lanes update one element in {where}", True)

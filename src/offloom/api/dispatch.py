@@ -120,7 +120,7 @@ class Dispatcher:
         compiled = compiling.compile_version(
             self.function, arguments, programs.options, speculation, programs.gpu
         )
-        added = programs.add(*compiled, bool(speculation))
+        added = programs.add(*compiled, bool(speculation) or compiled[0].is_pinned)
         return ([added, *matches], added.program, True) if added else ([], None, True)
 
     def _link(

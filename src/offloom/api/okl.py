@@ -87,7 +87,7 @@ def _signatures(text: bytes) -> tuple[Signature, ...]:
 
 
 def _callable(kernel: OklKernel, device: str | None) -> JitFunction[..., None]:
-    """Wraps a Python function that has the kernel's parameters, and whose code tells which it is."""
+    """Wraps a Python function with the kernel's parameters, whose code tells which it is."""
     name, parameters, file, line = kernel.signature
     names: list[str] = []
     for parameter in parameters:

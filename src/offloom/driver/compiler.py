@@ -210,7 +210,9 @@ def _manifest(translation: Translation, kernels: str) -> Manifest:
         and frozenset((first, second)) not in code.overlaps
     )
     changed = tuple(register for array, register in registers.items() if array in written)
-    return Manifest(translation.steps, translation.outcomes, disjoint, changed, kernels)
+    return Manifest(
+        translation.steps, translation.outcomes, disjoint, changed, kernels, translation.is_pinned
+    )
 
 
 def _heading(function: FunctionType) -> Span:

@@ -249,7 +249,8 @@ class _HostPrinter(Printer):
         body = f"__atomic_fetch_{operator}(p, b, __ATOMIC_RELAXED);"
         if not (type.is_integer and operator in ("add", "and", "or", "xor")):
             new = self.operation(Op(operator, (make.const(0, type),) * 2, type), ["a", "b"])
-            body = f"{own} a = *(volatile {own} *)p, c; do c = {new}; while (!{_SWAP.format('p', 'a', 'c')});"
+            swap = _SWAP.format("p", "a", "c")
+            body = f"{own} a = *(volatile {own} *)p, c; do c = {new}; while (!{swap});"
         return self.define(name, f"static inline void {name}({own} *p, {own} b) {{ {body} }}")
 
     def array_of(self, array: ArrayVar) -> str:

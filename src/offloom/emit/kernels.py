@@ -171,7 +171,7 @@ template <class T> {HIP.inline} T swapped(T *p, T old, T value) {{
     __atomic_compare_exchange_n(p, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return old;
 }}
-template <class To, class From> {HIP.inline} To bits_as(From x) {{ return __builtin_bit_cast(To, x); }}
+template <class T, class U> {HIP.inline} T bits_as(U x) {{ return __builtin_bit_cast(T, x); }}
 """,
     heading='extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, {lanes}))) void',
     spaces=_CUDA.spaces,

@@ -39,7 +39,8 @@ class VectorLibrary:
     def in_memory(self, type: ScalarType, address: str) -> str:
         """The vector that starts at any element."""
         own, alignment = self.type(type), f"__attribute__((aligned({type.bits // 8})))"
-        return f"(*({self.printer.define(f'any_{own}', f'typedef {own} any_{own} {alignment};')} *){address})"
+        name = self.printer.define(f"any_{own}", f"typedef {own} any_{own} {alignment};")
+        return f"(*({name} *){address})"
 
     def integers(self, like: ScalarType) -> ScalarType:
         return self.mask if like is BOOL else ScalarType[f"I{like.bits}"]

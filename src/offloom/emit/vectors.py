@@ -111,8 +111,8 @@ class VectorPrinter:
                     with printer.braces("else"):
                         self._body(otherwise)
             case Loop():
-                length = make.integer_of(make.sub(stmt.stop, stmt.start)) or _MOST_UNROLLED + 1
-                pragma = f"GCC unroll {length}" if 0 < length <= _MOST_UNROLLED else ""
+                count = make.integer_of(make.sub(stmt.stop, stmt.start)) or 0
+                pragma = f"GCC unroll {count}" if 0 < count <= _MOST_UNROLLED else ""
                 with printer.braces(printer.heading(stmt, pragma)):
                     self._body(stmt.body)
             case _:
@@ -170,7 +170,8 @@ class VectorPrinter:
             at = self._vector(offset)
             if mask.first_lanes is None:  # The lanes that are off repeat one that is on.
                 at = self._named(offset.type, at)
-                safe = f"{library.splat(offset.type)}({at}[__builtin_ctz({library.bits()}({mask.name}))])"
+                first = f"__builtin_ctz({library.bits()}({mask.name}))"
+                safe = f"{library.splat(offset.type)}({at}[{first}])"
                 at = f"{library.select(offset.type)}({mask.name}, {at}, {safe})"
             gather = library.gather(type, offset.type, mask.first_lanes or self.loop.width)
             value = f"{gather}({start}, {at})"
@@ -250,5 +251,7 @@ class VectorPrinter:
 
 
 def _narrowest(offset: Expr) -> Expr:
-    is_widened = isinstance(offset, Op) and offset.name == "cast"
-    return offset.args[0] if is_widened and offset.args[0].type is ScalarType.I32 else offset  # type: ignore[union-attr]
+    match offset:
+        case Op("cast", (inner,)) if inner.type is ScalarType.I32:
+            return inner
+    return offset

@@ -185,7 +185,7 @@ class _Machine:
                 return self._launch(statement)
             case ir.Release(array):
                 return lambda: self._release(array)
-            case ir.Poll():
+            case ir.Poll() | ir.Prefetch():
                 return lambda: None
         raise Fault(f"{statement!r} is no statement")
 

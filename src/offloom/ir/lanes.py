@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
@@ -18,6 +20,16 @@ from offloom.ir.nodes import (
     Variable,
 )
 from offloom.ir.traverse import bodies, children, early_exit, operands
+
+Box = tuple[int, ...] | None
+"""The largest counts of some nests of inner loops, if all are constant."""
+
+
+def box_around(counts: Sequence[Expr], others: Box = ()) -> Box:
+    known = [count for count in map(make.integer_of, counts) if count is not None]
+    if others is None or len(known) < len(counts):
+        return None
+    return tuple(max(*pair, 1) for pair in zip(known, others or known, strict=True))
 
 
 class Lanes:

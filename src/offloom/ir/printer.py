@@ -122,8 +122,8 @@ class _Printer:
                 return f"launch {value(index)} below {value(count)}:"
             case ir.Release(array):
                 return f"release {value(array)}"
-            case ir.Prefetch(place):
-                return f"prefetch {value(place)}"
+            case ir.Prefetch():
+                return f"prefetch {value(statement.place)}"
             case ir.Poll(work):
                 return f"poll {value(work)}"
             case ir.Use(array, section, side, mode):

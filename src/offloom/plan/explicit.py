@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from offloom.analysis.aliasing import Aliases, with_sources
 from offloom.analysis.context import descend, in_order
@@ -18,6 +18,7 @@ from offloom.analysis.races import race_among_lanes
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
+    Assign,
     Atomic,
     Barrier,
     Body,
@@ -34,6 +35,7 @@ from offloom.ir.nodes import (
     Store,
     Swap,
     Var,
+    next_serial,
 )
 from offloom.ir.traverse import (
     allocations,
@@ -130,15 +132,16 @@ class _Isolator:
 
     def _tidied(self, loop: Loop) -> Loop:
         """It is left empty if it does nothing."""
-        return next(iter(remove_dead_code(canonical((loop,), self.facts))), replace(loop, body=()))  # type: ignore[return-value]
+        kept = remove_dead_code(canonical((loop,), self.facts))
+        return cast(Loop, kept[0]) if kept else replace(loop, body=())
 
     def _kernel(self, loop: Loop) -> Body:
         _require_independence(loop)
         loop = self._tidied(loop)
         if contains(loop.body, Barrier):
             loop = self._tidied(self._without_barriers(loop))
-        for lanes in walk(loop.body):
-            if levels.is_inner(lanes) and (race := race_among_lanes(lanes)):  # type: ignore[arg-type]
+        for lanes in (own for own in walk(loop.body) if isinstance(own, Loop)):
+            if levels.is_inner(lanes) and (race := race_among_lanes(lanes)):
                 raise _race("inner", race)
         shown = (s.values for s in walk(loop.body) if isinstance(s, Check | Return))
         if contains(loop.body, Call) or any(isinstance(v, ArrayVar) for own in shown for v in own):
@@ -172,8 +175,9 @@ class _Isolator:
         is_atomic = contains(whole.body, Atomic)
 
         def unmark(stmt: Stmt) -> Iterator[Stmt]:
-            is_marked = isinstance(stmt, Loop) and stmt.level
-            yield replace(stmt, unordered=not is_atomic) if is_marked else stmt  # type: ignore[call-arg]
+            if isinstance(stmt, Loop) and stmt.level:
+                stmt = replace(stmt, unordered=not is_atomic)
+            yield stmt
 
         (plain,) = _in_order(map_statements((whole,), unmark))
         assert isinstance(plain, Loop)
@@ -188,7 +192,7 @@ class _Isolator:
         match loop.body:
             case (Loop(level="outer") as last,):
                 self.facts.symbols.undefine(defined_in([loop]))
-                (loop,) = [descend(loop, self.facts, lambda _: (self._untiled(last),))]  # type: ignore[assignment]
+                return cast(Loop, descend(loop, self.facts, lambda _: (self._untiled(last),)))
             case (Loop(level="inner") as lanes,) if (make.integer_of(lanes.stop) or 0) > 1:
                 place, group = Var("i", INDEX), Var("group", INDEX)
                 lane = make.sub(place, make.mul(group, lanes.stop))
@@ -201,7 +205,7 @@ class _Isolator:
 
     def _call(self, loop: Loop) -> Call:
         free = free_in((loop,))
-        own: dict[Any, Any] = {old: type(old)(old.name, old.type) for old in free}  # type: ignore[arg-type]
+        own: dict[Any, Any] = {v: replace(v, mutable=False, serial=next_serial()) for v in free}
         written = with_sources(written_arrays(loop.body), loop.body)
         arrays = [old for old in free if isinstance(old, ArrayVar)]
         overlaps = frozenset(
@@ -231,9 +235,9 @@ def _require_independence(kernel: Loop) -> None:
             raise CompileError(f"{quoted(exit.span)} leaves an {loop.level} loop early", exit.span)
         carried = assigned_in(loop.body) - defined_in(loop.body)
         for stmt in walk(loop.body) if carried else ():
-            if (variable := getattr(stmt, "variable", None)) in carried:
+            if isinstance(stmt, Assign) and stmt.variable in carried:
                 raise CompileError(
-                    f"all iterations of an {loop.level} loop share `{variable.name}`, and change it",  # type: ignore[union-attr]
+                    f"the iterations of an {loop.level} loop share `{stmt.variable.name}`",
                     stmt.span,
                     "Keep a value for each in an array: a shared one, or in OKL an @exclusive one.",
                 )

@@ -15,6 +15,7 @@ from offloom.analysis import polynomial as poly
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.symbols import Symbols
 from offloom.ir import make
+from offloom.ir.lanes import Box, box_around
 from offloom.ir.make import ZERO, const
 from offloom.ir.nodes import Alloc, ArrayVar, Body, Enqueue, Expr, Let, Load, Loop, Stmt, Var
 from offloom.ir.sketch import Sketch
@@ -27,7 +28,7 @@ from offloom.ir.traverse import (
     used_in,
     walk,
 )
-from offloom.ir.types import INDEX
+from offloom.ir.types import INDEX, Space
 from offloom.plan.kernels import Launcher, obstacle_to_kernel, with_polls
 from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
@@ -37,6 +38,8 @@ from offloom.transform.spaces import constant_size, with_spaces
 
 _MOST_LANES = 1024
 """Of a group in CUDA and HIP, whose compilers then fit the kernel to it."""
+_PRIVATE: Space = "private"
+_LOCAL: Space = "local"
 _OWN_LOCAL_BYTES = 64
 """For the flag of a failure and the like."""
 
@@ -66,8 +69,8 @@ def launch_groups(loop: Loop, launcher: Launcher, planner: Planner) -> Enqueue:
             f"a group needs {size:,} bytes of local memory, and the device has {gpu.local_bytes:,}"
         )
         raise CompileError(problem, loop.span, "Make the shared arrays smaller.")
-    spaces = {own: "local" if own in shared else "private" for own in allocations(walk(body))}
-    code.emit(*with_spaces(body, spaces))  # type: ignore[arg-type]
+    spaces = dict.fromkeys(allocations(walk(body)), _PRIVATE) | dict.fromkeys(shared, _LOCAL)
+    code.emit(*with_spaces(body, spaces))
     planner.remark(loop.span, "parallel", "each iteration is a group on the device")
     if shared:
         names = ", ".join(f"'{array.name}'" for array in shared)
@@ -78,23 +81,22 @@ def launch_groups(loop: Loop, launcher: Launcher, planner: Planner) -> Enqueue:
 def _shared_arrays(body: Body) -> dict[Any, Let]:
     nests = [stmt for stmt in walk(body) if isinstance(stmt, Loop) and stmt.vector]
     private = defined_in(nests)
-    found = allocations(walk(body))
-    return {a: let for a, let in found.items() if a not in private and a.type.space != "private"}  # type: ignore[union-attr]
+    return {
+        array: let
+        for array, let in allocations(walk(body)).items()
+        if isinstance(array, ArrayVar) and array not in private and array.type.space != _PRIVATE
+    }
 
 
 class _Group:
     def __init__(self, body: Body, most: int, usual: int) -> None:
         self.body = body
-        outermost: list[Loop] = []
-        levels.map_nests(body, lambda loop: outermost.append(loop) or ())  # type: ignore[func-returns-value]
-        self.nests = {loop: levels.rectangle(loop) for loop in outermost}
-        self.boxes: dict[int, tuple[int, ...] | None] = {}
-        """By depth, the largest counts, if all are constant."""
+        self.nests = {loop: levels.rectangle(loop) for loop in levels.nests_in(body)}
+        self.boxes: dict[int, Box] = {}
+        """By depth."""
         for nest, _ in self.nests.values():
-            counts = [make.integer_of(loop.stop) for loop in nest]
-            old = self.boxes.get(len(nest), (1,) * len(nest))
-            is_constant = old and None not in counts
-            self.boxes[len(nest)] = tuple(map(max, old, counts)) if is_constant else None  # type: ignore[arg-type]
+            counts = [loop.stop for loop in nest]
+            self.boxes[len(nest)] = box_around(counts, self.boxes.get(len(nest), ()))
         largest = max([1, *(prod(box) if box else usual for box in self.boxes.values())])
         rounds = -(-largest // most)
         self.width = -(-largest // rounds)

@@ -211,6 +211,8 @@ class Manifest(NamedTuple):
     """The registers whose arrays the code may write."""
     kernels: str = ""
     """The source of the module that its launches name, if there are any."""
+    is_pinned: bool = False
+    """It has guards even without speculation, for sizes that must be constants."""
 
 
 class Options(NamedTuple):

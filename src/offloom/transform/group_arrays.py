@@ -8,7 +8,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from offloom.analysis.accesses import Access, accesses_in
+from offloom.analysis.accesses import Access, accesses_in, deciders
 from offloom.analysis.symbols import Symbols
 from offloom.ir import make
 from offloom.ir.lanes import Lanes
@@ -49,7 +49,7 @@ def _plain_arrays(body: Body) -> dict[ArrayVar, tuple[Expr, ...]]:
 
 
 def read_first_lane(body: Body) -> Body:
-    """Of an array that is given the same value in all lanes, so that the value is seen as shared."""
+    """Of an array that gets one value in all lanes, so that the value is seen to be shared."""
     loops, same = lane_loops(body), set(_plain_arrays(body))
     within = {loop: list(accesses_in(loop.body)) for loop in loops}
     counts = Counter(access.array for access in accesses_in(body))
@@ -76,13 +76,10 @@ def read_first_lane(body: Body) -> Body:
         for loop in (own for own in loops if same & written_arrays(own.body)):
             lanes = Lanes(seen := from_first(loop, same))
             for array, _, writes, path, stmt in accesses_in(seen.body):
-                tests = [
-                    end
-                    for s in path
-                    for end in ((s.start, s.stop) if isinstance(s, Loop) else (s,))
-                ]
-                is_plain = writes and isinstance(stmt, Store) and None not in tests
-                if writes and not (is_plain and not lanes.varies(stmt.value, *tests)):  # type: ignore[union-attr,arg-type]
+                tests = deciders(path)
+                if writes and (
+                    not isinstance(stmt, Store) or tests is None or lanes.varies(stmt.value, *tests)
+                ):
                     same.discard(array)
 
     def change(loop: Loop) -> list[Loop]:
@@ -111,9 +108,10 @@ def with_transposes(body: Body) -> Body:
         if access.writes:
             around = loops[: loops.index(lanes[0])] if lanes else loops
             writes[access.array] += prod(constant_length(loop) or 8 for loop in around)
-        elif lanes and (found := _strided(access.array, access.indices, lanes[-1], sizes)):
-            if access.array not in written_arrays(lanes[0].body):
-                reads[access.array, found[0]] += prod(constant_length(loop) or 8 for loop in loops)
+        elif lanes and access.array not in written_arrays(lanes[0].body):
+            found = _strided(access.array, access.indices, lanes[-1], sizes)
+            for stride in found[:1] if found else ():
+                reads[access.array, stride] += prod(constant_length(loop) or 8 for loop in loops)
     for (array, stride), count in reads.items():
         if count > 3 * writes[array] * (size := sizes[array] or 0):
             body = _with_transpose(body, array, stride, size)

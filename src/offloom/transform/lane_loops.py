@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from offloom.analysis import polynomial as poly
 from offloom.analysis.accesses import accesses_in
@@ -63,8 +63,9 @@ def at_both_ends(condition: Expr, loop: Loop, lanes: Lanes) -> Expr | None:
     parts = []
     for part in levels.conjuncts(condition):
         if lanes.varies(part):
-            is_order = isinstance(part, Op) and part.name in ("lt", "le")
-            found = levels.linear_in(loop.index, make.sub(*part.args[::-1])) if is_order else None  # type: ignore[union-attr]
+            if not (isinstance(part, Op) and part.name in ("lt", "le")):
+                return None
+            found = levels.linear_in(loop.index, make.sub(*part.args[::-1]))
             if found is None or lanes.varies(found[1]):
                 return None
             worst = loop.start if found[0] > 0 else make.sub(loop.stop, ONE)
@@ -106,7 +107,8 @@ def unswitched(loop: Loop, aliases: Aliases) -> Body:
         case [If(condition) as branch] if is_outside(condition):
 
             def arm(body: Body) -> Body:
-                return body and unswitched(clone((replace(loop, body=body),))[0], aliases)  # type: ignore[arg-type]
+                (own,) = clone((replace(loop, body=body),))
+                return body and unswitched(cast(Loop, own), aliases)
 
             result = (map_bodies(branch, arm),)
         case _ if before:
@@ -168,15 +170,12 @@ def _distance_left(loop: Loop) -> Expr | None:
 def obstacle_to_vectors(loop: Loop) -> Refusal | None:
     lanes, own = Lanes(loop), defined_in(loop.body)
     for stmt in walk(loop.body):
-        variable, value = getattr(stmt, "variable", None), getattr(stmt, "value", None)
         if not isinstance(stmt, Let | Assign | Store | If | Check | Loop | Poll):
             return Refusal(stmt.span, f"{quoted(stmt.span)} jumps, or is atomic")
         if isinstance(stmt, Loop) and lanes.varies(stmt.start, stmt.stop):
             return Refusal(stmt.span, f"the length of {quoted(stmt.span)} differs among the lanes")
-        if isinstance(variable, ArrayVar):
-            is_new = isinstance(stmt, Let) and isinstance(value, Alloc) and not variable.mutable
-            if not (is_new and 0 < (constant_size(stmt) or 0) <= _LARGEST_PRIVATE):  # type: ignore[arg-type]
-                return Refusal(stmt.span, f"{quoted(stmt.span)} makes a view or a large array")
+        if isinstance(getattr(stmt, "variable", None), ArrayVar) and not _is_small_array(stmt):
+            return Refusal(stmt.span, f"{quoted(stmt.span)} makes a view or a large array")
     if any(getattr(node, "type", None) is WIDE for node in nodes_in(loop.body)):
         return Refusal(loop.span, "it needs an integer of more than 64 bits")
     accesses = list(accesses_in(loop.body))
@@ -185,11 +184,14 @@ def obstacle_to_vectors(loop: Loop) -> Refusal | None:
         if array in own and lanes.varies(*indices):
             return Refusal(stmt.span, f"the lanes use different elements of '{array.name}'")
         if writes and array in read - own and not _is_ones_own(indices, loop, lanes):
-            if lanes.varies(*operands(stmt)):
-                return Refusal(
-                    stmt.span, f"several lanes might update one element of '{array.name}'"
-                )
+            return Refusal(stmt.span, f"several lanes might update one element of '{array.name}'")
     return None
+
+
+def _is_small_array(stmt: Stmt) -> bool:
+    if not (isinstance(stmt, Let) and isinstance(stmt.value, Alloc)) or stmt.variable.mutable:
+        return False
+    return 0 < (constant_size(stmt) or 0) <= _LARGEST_PRIVATE
 
 
 def _is_ones_own(indices: tuple[Expr, ...], loop: Loop, lanes: Lanes) -> bool:

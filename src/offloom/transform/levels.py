@@ -14,6 +14,7 @@ from offloom.ir.sketch import Sketch
 from offloom.ir.teams import Team, Teamwork
 from offloom.ir.traverse import (
     assigned_in,
+    bodies,
     contains,
     defined_in,
     is_stable,
@@ -46,6 +47,15 @@ def map_nests(body: Body, change: Callable[[Loop], Iterable[Stmt]]) -> Body:
             else (map_bodies(stmt, lambda inner: map_nests(inner, change)),)
         )
     )
+
+
+def nests_in(body: Body) -> Iterator[Loop]:
+    """The outermost inner loops."""
+    for stmt in body:
+        if isinstance(stmt, Loop) and is_inner(stmt):
+            yield stmt
+        else:
+            yield from (loop for inner in bodies(stmt) for loop in nests_in(inner))
 
 
 def map_lane_loops(body: Body, change: Callable[[Loop], Iterable[Stmt]]) -> Body:
@@ -174,14 +184,9 @@ def narrowed(loop: Loop) -> Loop:
         case (If(condition, then, ()),) if is_stable(condition):
             start, stop, rest = loop.start, loop.stop, []
             for part in conjuncts(condition):
-                is_equal = (
-                    isinstance(part, Op) and part.name == "eq" and loop.index in variables(part)
-                )
-                sides = (
-                    [make.at_most(*part.args), make.at_most(*part.args[::-1])]
-                    if is_equal
-                    else [part]
-                )  # type: ignore[union-attr]
+                sides = [part]
+                if isinstance(part, Op) and part.name == "eq" and loop.index in variables(part):
+                    sides = [make.at_most(*part.args), make.at_most(*part.args[::-1])]
                 limits = [limit_of(loop.index, side) for side in sides]
                 rest += [part] * (None in limits)
                 for is_upper, limit in filter(None, limits):

@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     ArrayVar,
     Assign,
     Atomic,
+    Barrier,
     Block,
     Body,
     Call,
@@ -168,7 +169,7 @@ class _Forward:
 
     def _invalidate(self, stmt: Stmt) -> None:
         for inner in walk([stmt]) if self._copies or self._loaded else ():
-            if isinstance(inner, Store | Call | Atomic | Swap):
+            if isinstance(inner, Store | Call | Atomic | Swap | Barrier):
                 self._loaded = {}
             elif isinstance(inner, Assign):
                 self._copies = {c: v for c, v in self._copies.items() if v is not inner.variable}
@@ -292,7 +293,7 @@ def _inline(body: Body, uses: Counter[Variable]) -> Body:
             if movable:
                 rule = replacing({v: value for v, (_, value, _) in movable.items()})
                 stmt = rewrite_operands(stmt, rule)
-        if bodies(stmt) or isinstance(stmt, Call | Atomic | Swap):
+        if bodies(stmt) or isinstance(stmt, Call | Atomic | Swap | Barrier):
             pending.clear()
             stmt = map_bodies(stmt, lambda inner: _inline(inner, uses))
         elif isinstance(stmt, Assign | Store):

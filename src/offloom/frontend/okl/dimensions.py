@@ -75,7 +75,9 @@ class _Dimensions:
         is_type = any(token.text == "typedef" for token in tokens[start:at])
         for variable in follows if is_last else _declared(tokens, at, is_parameter):
             known = scope.get(variable, _Shape(is_type=is_type))
-            scope[variable] = known._replace(**{"dims" if name == "dim" else "order": values})  # type: ignore[arg-type]
+            scope[variable] = (
+                known._replace(dims=values) if name == "dim" else known._replace(order=values)
+            )
 
     def _subscript(self, name: Token, shape: _Shape, call: list[Token]) -> list[Token]:
         indices = [self.rewritten(part) for part in split(call[1:-1])]
@@ -101,7 +103,7 @@ def _past_attributes(tokens: list[Token], at: int) -> int:
 
 def _declared(tokens: list[Token], at: int, is_parameter: bool) -> list[str]:
     """The names in the rest of a declaration: the last word of each part before any `=`."""
-    names, name, is_value = [], "", False
+    names, name, is_value = list[str](), "", False
     while at < len(tokens) and tokens[at].text not in (";", ")", "}"):
         token = tokens[at]
         if token.text == "@":

@@ -37,14 +37,14 @@ def read(text: bytes) -> OklFile:
     texts = {_TEXT: plain.text, _PRELUDE: prelude(plain.text.decode("latin-1")).encode()}
     flags = ("-std=c++17", "-fsigned-char", "-include", _PRELUDE)
     program = Program([Command(_TEXT, "<string>", flags)], texts)
-    kernels = {}
-    for name in dict.fromkeys(plain.kernels):
-        first, *others = program.functions(name) or [None]
-        if others and others[0] and others[0].definition:
-            span = others[0].definition.body.location.span
-            raise CompileError(f"two kernels are called `{name}`", span)
-        if first:
-            kernels[name] = first
+    kernels: dict[str, Function] = {}
+    for function in (own for own in program.functions() if own.name in plain.kernels):
+        assert function.definition is not None
+        if kernels.setdefault(function.name, function) is not function:
+            span = function.definition.body.location.span
+            raise CompileError(
+                f"the kernel `{function}` shares its name with another function", span
+            )
     return OklFile(program.parser.sources[_TEXT], plain.attributes, kernels)
 
 

@@ -33,6 +33,7 @@ from offloom.frontend.okl.files import OklFile, numbers_in, read
 from offloom.frontend.okl.language import Language
 from offloom.frontend.okl.pointers import PointerLessons
 from offloom.ir import make
+from offloom.ir.lanes import Box, box_around
 from offloom.ir.make import ZERO, const
 from offloom.ir.nodes import (
     Alloc,
@@ -64,8 +65,8 @@ Argument: TypeAlias = Window | Sequence[Expr] | None
 
 @dataclass
 class _Lessons(PointerLessons):
-    boxes: dict[tuple[syntax.Stmt, int], tuple[int, ...] | None] = field(default_factory=dict)
-    """For an outer loop and a depth, the largest counts of its inner nests, if all are constant."""
+    boxes: dict[tuple[syntax.Stmt, int], Box] = field(default_factory=dict)
+    """For each outer loop and depth."""
     changes: int = 0
 
     @property
@@ -75,8 +76,8 @@ class _Lessons(PointerLessons):
 
 class _Axis(NamedTuple):
     number: int | None
-    index: Expr
-    count: Expr
+    place: Expr
+    length: Expr
 
 
 def translate(
@@ -203,7 +204,7 @@ class _Kernel(Language):
         if not (isinstance(stmt, syntax.Evaluate) and usage.changed_by(stmt.expression)):
             self.refuse("@atomic takes one update, such as `x += y`, since GPUs have no locks")
         update, contracts, self.contracts = stmt.expression, self.contracts, False
-        assert (target := usage.changed_by(update))
+        target = usage.changed_by(update) or update
         if isinstance(update, syntax.Assign) and not update.operator and _captures(update):
             self.capture([update])
         elif _reads_itself_within(update, target):
@@ -236,9 +237,9 @@ class _Kernel(Language):
             self.per_lane.add(array)
         self.exclusive[variable] = self.piece(variable.name, windows)
         if variable.initial and not self.leaves_unset(variable.initial, variable.type):
-            with self.nested(index := Var("lane", INDEX)) as body:
-                with self._in_lane(index, {variable}, {variable}):
-                    self.initialise(self.frame[variable], variable.type, variable.initial)
+            index = Var("lane", INDEX)
+            with self.nested(index) as body, self._in_lane(index, {variable}, {variable}):
+                self.initialise(self.frame[variable], variable.type, variable.initial)
             self.emit(Loop(index, ZERO, lanes, tuple(body), self.span, level="inner"))
 
     def _capacity(self) -> int:
@@ -289,19 +290,17 @@ class _Kernel(Language):
         axes = self.axes
         if all(axis.number is not None for axis in axes):
             axes = sorted(axes, key=lambda axis: -(axis.number or 0))
-        counts = [make.integer_of(axis.count) for axis in axes]
         key, lessons = (self.group, len(axes)), self.lessons
-        old = lessons.boxes.get(key, (0,) * len(axes))
-        box = tuple(map(max, old, counts)) if old and None not in counts else None  # type: ignore[arg-type]
+        box = box_around([axis.length for axis in axes], lessons.boxes.get(key, ()))
         lessons.changes += bool(self.exclusive) and box != lessons.boxes.get(key, ())
         lessons.boxes[key] = box
-        sizes = [const(size) for size in box] if box else [axis.count for axis in axes]
+        sizes = [const(size) for size in box] if box else [axis.length for axis in axes]
         if self.exclusive and not box:
             message = f"with @exclusive variables, a group has at most {MOST_LANES} lanes"
             self.check(make.at_most(make.product(sizes), const(MOST_LANES)), message, ValueError)
         lane = ZERO
         for axis, size in zip(axes, sizes, strict=True):
-            lane = make.add(make.mul(lane, size), axis.index)
+            lane = make.add(make.mul(lane, size), axis.place)
         return lane
 
     # --- Loops ---
@@ -346,11 +345,13 @@ class _Kernel(Language):
                 with self._level(levels[0], count, loop, number) as at:
                     iteration(at)
                 return
-            with self._level(levels[0], make.pieces(count, size), loop, None) as block:
-                with self._level(levels[1], size, loop, None) as within:
-                    at = make.add(make.mul(block, size), within)
-                    with self.when(make.less(at, count)):
-                        iteration(at)
+            with (
+                self._level(levels[0], make.pieces(count, size), loop, None) as block,
+                self._level(levels[1], size, loop, None) as within,
+            ):
+                position = make.add(make.mul(block, size), within)
+                with self.when(make.less(position, count)):
+                    iteration(position)
 
     @contextmanager
     def _level(

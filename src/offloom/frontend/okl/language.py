@@ -125,8 +125,9 @@ class Language(Pointers):
             type = type.target
         fields = type.record.layout.fields if type.record else ()
         callee = initial.callee if isinstance(initial, syntax.Call) else None
-        is_default = isinstance(callee, Function) and callee.role == "constructor"
-        return is_default and callee.is_implicit and not any(own.initial for own in fields)  # type: ignore[union-attr]
+        if not isinstance(callee, Function) or any(own.initial for own in fields):
+            return False
+        return callee.role == "constructor" and callee.is_implicit
 
     def call(self, call: syntax.Call) -> Value:
         function, arguments = call.callee, call.arguments

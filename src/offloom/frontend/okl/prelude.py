@@ -37,7 +37,8 @@ _NUMBERS = {
 }
 _ALWAYS = """\
 #define assert(x) ((x) ? (void)0 : __assert_fail(0))
-extern "C" { void __assert_fail(int); int printf(const char *, ...); int abs(int); long labs(long); }
+extern "C" { void __assert_fail(int); int printf(const char *, ...); }
+extern "C" { int abs(int); long labs(long); }
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
 namespace std {}
@@ -120,7 +121,8 @@ def _vector(name: str, element: str, count: int, words: Set[str], text: str) -> 
 
     parameters, one, two = each(f"{element} $"), f"{name} a", f"{name} a, {name} b"
     yield f"struct alignas({2 if count == 2 else 4} * sizeof({element})) {name} {{"
-    yield f"{element} {each('$')}; {name}() = default; {name}({parameters}) : {each('$($)')} {{}} }};"
+    yield f"{element} {each('$')}; {name}() = default;"
+    yield f"{name}({parameters}) : {each('$($)')} {{}} }};"
     yield f"{name} make_{name}({parameters}) {made('$')}"
     yield f"{name} operator-({one}) {made('-a.$')}"
     for sign in "+-*/":

@@ -17,7 +17,6 @@ from offloom.frontend.python import (
     arrays,
     attributes,
     delegation,
-    explicit,
     flow,
     generators,
     numbers,
@@ -120,11 +119,13 @@ def _call_object(
     if isinstance(obj, type) and _name(obj) != "prange":
         return _construct(ctx, function, args, kwargs)
     if isinstance(obj, FunctionType) and (kernel := obj.__globals__.get(STAND_IN)):
+        from offloom.frontend.python.okl_calls import call_okl
+
         try:
             values = inspect.signature(obj).bind(*args, **kwargs).args
         except TypeError as error:
             ctx.fail(TypeError, f"{obj.__name__}(): {error}")
-        return _by_case(ctx, lambda *cases: explicit.call_okl(ctx, kernel, cases), values, {})
+        return _by_case(ctx, lambda *cases: call_okl(ctx, kernel, cases), values, {})
     if isinstance(obj, FunctionType) and (catalog.owns(obj) or _is_users(ctx, function)):
         with _blaming_the_caller(ctx, obj):
             return _call_function(ctx, function, args, kwargs)

@@ -1,45 +1,27 @@
-"""Explicit kernels: the names in `offloom.explicit`, and calls of OKL kernels."""
+"""Handlers for `offloom.explicit`, the loops and memory of explicit kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from offloom import explicit
-from offloom.frontend.python import arrays, numbers
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.handlers import handles
 from offloom.frontend.python.iteration import make_range
 from offloom.frontend.python.values import (
     NONE,
-    PY_FLOAT,
     PY_INT,
-    Array,
     Items,
-    Lazy,
     Scalar,
     Static,
     Value,
-    describe,
-    element_type,
     integer,
-    is_complex,
 )
-from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Check, Expr
-from offloom.ir.traverse import map_statements, walk, written_arrays
-from offloom.ir.types import BOOL, INDEX, ScalarType
-from offloom.support import objects
-from offloom.support.boundary import Apply, Constant, Number, Outcome
-from offloom.support.okl import OklKernel, Parameter
-from offloom.support.span import Span
+from offloom.ir.nodes import Const
 
-if TYPE_CHECKING:
-    from offloom.frontend.c.regions.interface import Surroundings
-    from offloom.frontend.okl.kernels import Argument
+_MOST_LANES = 1024
 
 
 @handles(explicit.outer, mixtures=True)
@@ -49,17 +31,17 @@ def _outer(ctx: Context, first: Value, /, *rest: Value) -> Value:
 
 @handles(explicit.inner, mixtures=True)
 def _inner(ctx: Context, *bounds: Value) -> Value:
-    return replace(make_range(ctx, *(_fixed(ctx, bound) for bound in bounds)), level="inner")
+    return replace(make_range(ctx, *(_fixed(ctx, bound, False) for bound in bounds)), level="inner")
 
 
 @handles(explicit.shared)
 def _shared(ctx: Context, shape: Value, dtype: Value = NONE) -> Value:
     sizes = shape.items if isinstance(shape, Items) else (shape,)
-    fixed = Items(tuple(_fixed(ctx, size) for size in sizes))
-    if not all(isinstance(size, Scalar) and make.integer_of(size.expr) for size in fixed.items):
+    fixed = Items(tuple(_fixed(ctx, size, True) for size in sizes))
+    if not all(isinstance(size, Scalar) and isinstance(size.expr, Const) for size in fixed.items):
         ctx.refuse(
             "the shape of a shared array must be known when the kernel is compiled",
-            "Make it of constants, globals, arguments and the lengths of short axes.",
+            "Make it of constants, globals, arguments and the lengths of their axes.",
         )
     return ctx.call(Static(np.empty), fixed, dtype)
 
@@ -74,117 +56,7 @@ def _barrier(ctx: Context) -> Value:
     return NONE
 
 
-def _fixed(ctx: Context, size: Value) -> Value:
-    is_int = isinstance(size, Scalar) and size.kind == PY_INT
-    return integer(ctx.oracle.pinned(size.expr)) if is_int else size  # type: ignore[union-attr]
-
-
-def call_okl(ctx: Context, kernel: OklKernel, values: Sequence[Value]) -> Value:
-    from offloom.frontend.okl.kernels import translate  # It loads libclang.
-
-    pairs = list(zip(kernel.signature.parameters, values, strict=True))
-    arguments = [_argument(ctx, kernel, *pair) for pair in pairs]
-    bases = {
-        getattr(argument, "array", None): value.base
-        for argument, value in zip(arguments, values, strict=True)
-        if isinstance(value, Array)
-    }
-
-    def may_share(first: ArrayVar, second: ArrayVar) -> bool:
-        are_given = first in bases and second in bases
-        return ctx.may_share(bases[first], bases[second]) if are_given else first is second
-
-    body = translate(kernel, arguments, _surroundings(ctx), may_share)
-    written = written_arrays(body)
-    for argument, (parameter, value) in zip(arguments, pairs, strict=True):
-        if getattr(argument, "array", None) in written and not getattr(value, "writeable", True):
-            ctx.fail(ValueError, f"{_named(kernel, parameter)} is written, but it is read-only")
-    if not kernel.checks:
-        body = map_statements(body, lambda stmt: () if isinstance(stmt, Check) else (stmt,))
-    ctx.emit(*body)
-    for stmt in walk(body):
-        ctx.known.notice(stmt)
-    return NONE
-
-
-def _named(kernel: OklKernel, parameter: Parameter) -> str:
-    return f"{kernel.signature.name}(): `{parameter.name}`"
-
-
-def _argument(ctx: Context, kernel: OklKernel, parameter: Parameter, value: Value) -> Argument:
-    from offloom.frontend.c.regions.values import Window
-
-    name, dtype = _named(kernel, parameter), parameter.dtype
-
-    def mismatch(wanted: str) -> Argument:
-        given = f"an array of {value.dtype}" if isinstance(value, Array | Lazy) else describe(value)
-        ctx.fail(
-            TypeError, f"{name} is a `{parameter.spelling}`, so it takes {wanted}, not {given}"
-        )
-
-    def number(item: Value) -> Expr:
-        assert dtype is not None
-        is_number = isinstance(item, Scalar) or (isinstance(item, Array | Lazy) and not item.shape)
-        scalar, type = numbers.as_scalar(ctx, item) if is_number else None, element_type(dtype)
-        if not scalar or is_complex(scalar.dtype) or scalar.expr.type.is_float > type.is_float:
-            mismatch("a real number" if type.is_float else "an integer")
-        assert scalar is not None
-        if not type.is_integer or scalar.expr.type is BOOL:
-            return ctx.freeze(make.cast(scalar.expr, type))
-        if not ctx.oracle.expects(fits := numbers.fits(ctx, scalar.expr, type)):
-            ctx.check(fits, OverflowError, f"{name} does not fit in a `{parameter.spelling}`")
-        return ctx.freeze(make.cast(scalar.expr, INDEX) if type.is_signed else scalar.expr)
-
-    if parameter.numbers:
-        count = make.const(parameter.numbers)
-        if isinstance(value, Items) and len(value.items) == parameter.numbers:
-            return [number(item) for item in value.items]
-        if not (isinstance(value, Array | Lazy) and len(value.shape) == 1):
-            return mismatch(f"a tuple or an array of {parameter.numbers} numbers")
-        ctx.check(
-            make.equal(value.shape[0], count), TypeError, f"{name} takes {count.value} numbers"
-        )
-        return [number(arrays.element(value, [make.const(n)])) for n in range(parameter.numbers)]
-    if not parameter.is_pointer:
-        return [number(value)]
-    if value == NONE:
-        return None
-    if not isinstance(value, Array | Lazy) or value.dtype != (dtype or value.dtype):
-        return mismatch(f"an array of {dtype}" if dtype else "an array")
-    array = arrays.stored(ctx, value)
-    if not arrays.is_dense(ctx, array, arrays.row_major(len(array.shape))):
-        ctx.fail(ValueError, f"{name} takes a C-contiguous array; pass a copy, or its `.T`")
-    size = ctx.freeze(make.product(array.shape))
-    if array.base.type.ndim != 1 or is_complex(array.dtype):
-        array = arrays.reinterpret(ctx, array, (size,))
-    return Window(array.base, make.ZERO, size, ctx.freeze(array.origin[0]))
-
-
-def _surroundings(ctx: Context) -> Surroundings:
-    """Makes a kernel's faults exceptions, and has Python do its printing."""
-    from offloom.frontend.c.regions import interface
-
-    def added(action: str, function: Callable[..., object], span: Span, *parts: object) -> int:
-        template = Apply(Constant(function), parts)  # type: ignore[arg-type]
-        ctx.outcomes.append(Outcome(action, template, span))  # type: ignore[arg-type]
-        return len(ctx.outcomes) - 1
-
-    class Raising(interface.Surroundings):
-        def fault(self, span: Span, message: str, error: type[Exception] = MemoryError) -> int:
-            key = interface.Outcome("fault", f"{span}: {message}")
-            if key not in self.outcomes:
-                self.outcomes[key] = added("fail", error, span, Constant(message))
-            return self.outcomes[key]
-
-        def number(self, outcome: interface.Outcome) -> int:
-            parts = (
-                Number(
-                    PY_FLOAT if part.is_float else PY_INT._replace(dtype=part.label, python=False)
-                )
-                if isinstance(part, ScalarType)
-                else Constant(part)
-                for part in outcome.arguments
-            )
-            return added("call", objects.printf, ctx.span, *parts)
-
-    return Raising(frozenset(), frozenset())
+def _fixed(ctx: Context, size: Value, is_needed: bool) -> Value:
+    if isinstance(size, Scalar) and size.kind == PY_INT:
+        return integer(ctx.oracle.pinned(size.expr, None if is_needed else _MOST_LANES))
+    return size

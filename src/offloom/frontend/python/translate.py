@@ -53,6 +53,7 @@ class Translation(NamedTuple):
     """Of the array parameters that are the caller's own memory."""
     samples: Mapping[Expr, Const]
     """This call's integers and extents, if guards may rest on them."""
+    is_pinned: bool
 
 
 def translate(
@@ -82,7 +83,12 @@ def translate(
         function.__name__, tuple(inputs.parameters), body, guards, overlaps, inputs.resident()
     )
     return Translation(
-        result, tuple(inputs.steps), tuple(ctx.outcomes), inputs.arrays, ctx.oracle.samples
+        result,
+        tuple(inputs.steps),
+        tuple(ctx.outcomes),
+        inputs.arrays,
+        ctx.oracle.samples,
+        ctx.oracle.has_pins,
     )
 
 
@@ -102,12 +108,14 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
 
 
 def _run_okl(ctx: Context, kernel: OklKernel) -> NoReturn:
+    from offloom.frontend.python.okl_calls import call_okl
+
     name, parameters, file, line = kernel.signature
     ctx.span = Span(file, line, 0, 0, name, "")
     ctx.failure(MemoryError, "there is not enough memory")
     ctx.inputs.reach("function", -1, 0)
     values = [ctx.inputs.reach("argument", -1, at) for at in range(len(parameters))]
-    explicit.call_okl(ctx, kernel, values)
+    call_okl(ctx, kernel, values)
     ctx.stop(ctx.outcome("return", Constant(None)), (), error=False)
 
 
