@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Block,
     Body,
     Check,
     Expr,
@@ -25,6 +26,7 @@ from offloom.ir.nodes import (
     Load,
     Loop,
     Op,
+    Repeat,
     Return,
     Stmt,
     Store,
@@ -115,6 +117,13 @@ class VectorPrinter:
                 pragma = f"GCC unroll {count}" if 0 < count <= _MOST_UNROLLED else ""
                 with printer.braces(printer.heading(stmt, pragma)):
                     self._body(stmt.body)
+            case Repeat(body):
+                with printer.braces("for (;;)"):
+                    self._body(body)
+            case Block(label, body):
+                with printer.braces(""):
+                    self._body(body)
+                printer.line(f"{printer.name(label, 'after')}:;")
             case _:
                 printer.statement(stmt)
 

@@ -8,18 +8,19 @@ from offloom.ir import make
 from offloom.ir.nodes import (
     Alloc,
     Assign,
+    Block,
     Body,
     Expr,
     Extent,
-    If,
     Let,
     Loop,
     Op,
     Source,
+    Stmt,
     Stride,
     Variable,
 )
-from offloom.ir.traverse import bodies, children, early_exit, operands
+from offloom.ir.traverse import bodies, children, early_exit, operands, walk
 
 Box = tuple[int, ...] | None
 """The largest counts of some nests of inner loops, if all are constant."""
@@ -56,10 +57,17 @@ class Lanes:
             if varies and isinstance(stmt, Let | Assign | Loop):
                 self.varying.add(stmt.index if isinstance(stmt, Loop) else stmt.variable)
             for inner in bodies(stmt):
-                is_plain = isinstance(stmt, If | Loop) and not (varies or early_exit(inner))
-                self._visit(inner, depth + (not is_plain))
+                self._visit(inner, depth + self.part_at(stmt))
             if not isinstance(stmt, Let | Assign) and hasattr(stmt, "variable"):
                 self.varying.add(stmt.variable)
+
+    def part_at(self, stmt: Stmt) -> bool:
+        """Whether the lanes may go different ways through a statement that has bodies."""
+        if self.varies(*operands(stmt)):
+            return True
+        is_left = isinstance(stmt, Block) or early_exit((stmt,))
+        inner = (own for own in walk([stmt]) if bodies(own)) if is_left else ()
+        return any(self.varies(*operands(own)) and early_exit((own,)) for own in inner)
 
     def varies(self, *values: Source) -> bool:
         parts = list(values)

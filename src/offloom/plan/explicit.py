@@ -63,6 +63,7 @@ from offloom.transform.dead_code import remove_dead_code
 from offloom.transform.fission import Divergence
 from offloom.transform.localise import localise, with_first_values
 from offloom.transform.simplify import simplify
+from offloom.transform.unroll import is_short
 
 _LARGEST_PLAIN = 1500
 """In expression nodes."""
@@ -183,7 +184,7 @@ class _Isolator:
         assert isinstance(plain, Loop)
         self.facts.symbols.undefine(defined_in([plain]))
         found = reductions_if_parallel(plain, self.facts, self.aliases, self.planner.options.exact)
-        if isinstance(found, Refusal) and found.certain and not is_atomic:
+        if isinstance(found, Refusal) and found.certain and not (is_atomic or is_short(plain, 1)):
             raise _race("outer", found)
         return None if isinstance(found, Refusal) else plain
 

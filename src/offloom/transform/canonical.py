@@ -16,6 +16,7 @@ from offloom.ir.traverse import (
     nodes,
     operands,
     replacing,
+    rewrite,
     rewrite_operands,
 )
 from offloom.ir.types import INDEX, ScalarType
@@ -35,14 +36,20 @@ def canonical(body: Body, facts: Facts) -> Body:
             return node
         if node.name in _RING and node.type in _EXACT:
             return spelt(node)
-        if node.name in ("min", "max") and is_stable(node):
-            for low, high in (node.args, node.args[::-1]):
+        return settled(node)
+
+    def settled(node: Any) -> Any:
+        if type(node) is Op and node.name in ("min", "max") and node.type in _EXACT:
+            for low, high in (node.args, node.args[::-1]) if is_stable(node) else ():
                 if facts.proves(make.at_most(low, high)):
                     return low if node.name == "min" else high
         return node
 
     def spelt(value: Expr) -> Expr:
-        return make.cast(symbols.expression(symbols.polynomial(value)), value.type)
+        whole = symbols.expression(symbols.polynomial(value))
+        if (plainer := rewrite(whole, settled)) != whole:
+            whole = symbols.expression(symbols.polynomial(plainer))
+        return make.cast(whole, value.type)
 
     def tidied(body: Body) -> Iterator[Stmt]:
         for original in body:

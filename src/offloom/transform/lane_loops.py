@@ -17,7 +17,9 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Atomic,
     Barrier,
+    Block,
     Body,
     Check,
     Const,
@@ -27,9 +29,10 @@ from offloom.ir.nodes import (
     Load,
     Loop,
     Op,
-    Poll,
+    Return,
     Stmt,
     Store,
+    Swap,
     Var,
 )
 from offloom.ir.sketch import Sketch
@@ -170,8 +173,10 @@ def _distance_left(loop: Loop) -> Expr | None:
 def obstacle_to_vectors(loop: Loop) -> Refusal | None:
     lanes, own = Lanes(loop), defined_in(loop.body)
     for stmt in walk(loop.body):
-        if not isinstance(stmt, Let | Assign | Store | If | Check | Loop | Poll):
-            return Refusal(stmt.span, f"{quoted(stmt.span)} jumps, or is atomic")
+        if isinstance(stmt, Atomic | Swap | Return):
+            return Refusal(stmt.span, f"{quoted(stmt.span)} is atomic, or raises")
+        if isinstance(stmt, Block) and lanes.part_at(stmt):
+            return Refusal(stmt.span, f"the lanes leave {quoted(stmt.span)} at different times")
         if isinstance(stmt, Loop) and lanes.varies(stmt.start, stmt.stop):
             return Refusal(stmt.span, f"the length of {quoted(stmt.span)} differs among the lanes")
         if isinstance(getattr(stmt, "variable", None), ArrayVar) and not _is_small_array(stmt):
@@ -258,7 +263,7 @@ def _separated(loop: Loop) -> Loop:
                 stmt = replace(
                     stmt, condition=at_both_ends(stmt.condition, loop, lanes) or stmt.condition
                 )
-            elif not lanes.varies(*operands(stmt)):
+            elif not lanes.part_at(stmt):
                 stmt = map_bodies(stmt, lambda inner: tuple(checked(inner)))
             yield stmt
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from offloom.analysis import polynomial as poly
 from offloom.analysis.symbols import Symbols
 from offloom.ir import make
+from offloom.ir.lanes import Lanes
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import Barrier, Body, Check, Expr, If, Let, Loop, Op, Stmt, Var
 from offloom.ir.sketch import Sketch
@@ -25,7 +26,8 @@ from offloom.ir.traverse import (
     walk,
 )
 from offloom.ir.types import INDEX
-from offloom.transform.fission import Room, split_teams
+from offloom.support.remarks import Refusal
+from offloom.transform.fission import Divergence, Room, split_teams
 
 
 def is_inner(stmt: Stmt) -> bool:
@@ -134,6 +136,10 @@ def split_at_barriers(loop: Loop, failure: int) -> Body:
     if not contains(loop.body, Barrier):
         return (loop,)
     loop = collapsed(loop)
+    lanes = Lanes(loop)
+    for stmt in walk(loop.body):
+        if bodies(stmt) and contains([stmt], Barrier) and (is_inner(stmt) or lanes.part_at(stmt)):
+            raise Divergence(Refusal(stmt.span, "lanes go different ways around a barrier"))
     team = Team(Var("lanes", INDEX), make.op("max", loop.stop, ZERO), is_counted=True)
     plain = Loop(loop.index, ZERO, team.size, loop.body, loop.span)
     parts = split_teams((plain,), Teamwork({loop.index: team}), Room(1, 1, True, failure))

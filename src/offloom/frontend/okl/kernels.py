@@ -123,6 +123,10 @@ class _Kernel(Language):
         self.bases: dict[Variable, Local] = {}
         """What the exclusive pointers point into."""
 
+    @property
+    def is_in_lanes(self) -> bool:
+        return bool(self.axes)
+
     def run(self, arguments: Sequence[Argument]) -> None:
         parameters, body = self.definition.parameters, self.definition.body
         self.define_tables(body)

@@ -34,6 +34,10 @@ class Language(Pointers):
     """Whether a product and a sum in one expression are rounded once."""
     constants: dict[Variable, Place]
 
+    @property
+    def is_in_lanes(self) -> bool:
+        raise NotImplementedError
+
     def ask_openmp(self, name: str) -> None:
         return None
 
@@ -66,8 +70,21 @@ class Language(Pointers):
         return super().compared(operator, *sides)
 
     def operate(self, operator: str, left: Value, right: Value, type: Type) -> Value:
+        if operator == "/" and not self.is_in_lanes and (quotient := self._quotient(left, right)):
+            return quotient
         value = super().operate(operator, left, right, type)
         return make.fused(value) if self.contracts and isinstance(value, Op) else value
+
+    def _quotient(self, left: Value, right: Value) -> Expr | None:
+        """Such as a count of blocks, in indices, so that it can be reasoned about."""
+        if isinstance(left, Pointer) or isinstance(right, Pointer) or left.type is not INT:
+            return None
+        divisor, dividend = make.integer_of(right) or 0, self.linear(left)
+        if divisor <= 0 or right.type is not INT or not _is_position(dividend):
+            return None
+        exact = make.op("divide", dividend.expr, make.const(divisor))
+        self.linears[value := self.let(make.cast(exact, INT))] = Linear.of(exact)
+        return value
 
     # --- Loops ---
 

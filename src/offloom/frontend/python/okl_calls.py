@@ -80,6 +80,7 @@ def _argument(ctx: Context, kernel: OklKernel, parameter: Parameter, value: Valu
             return ctx.freeze(make.cast(scalar.expr, type))
         if not ctx.oracle.expects(fits := numbers.fits(ctx, scalar.expr, type)):
             ctx.check(fits, OverflowError, f"{name} does not fit in a `{parameter.spelling}`")
+        ctx.oracle.expects(make.at_most(make.const(0, scalar.expr.type), scalar.expr))
         return ctx.freeze(make.cast(scalar.expr, INDEX) if type.is_signed else scalar.expr)
 
     if parameter.numbers:
