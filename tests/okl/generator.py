@@ -103,10 +103,19 @@ class Kernel:
     def test(self, counters):
         own, bound = self.random, self.random.randrange(self.shape[-1] + 1)
         counter = own.choice([*counters, "g"])
-        return own.choice([
-            f"i < {bound}", f"i >= {bound}", f"i == {bound}", f"L + {counter} < n", "u % 2", f"{counter} != 1",
-            f"{self.names[0]} == 1 && i > 1", f"{self.value(1, counters)} > 3", f"i < u || {counter} == 2",
-        ])  # fmt: skip
+        return own.choice(
+            [
+                f"i < {bound}",
+                f"i >= {bound}",
+                f"i == {bound}",
+                f"L + {counter} < n",
+                "u % 2",
+                f"{counter} != 1",
+                f"{self.names[0]} == 1 && i > 1",
+                f"{self.value(1, counters)} > 3",
+                f"i < u || {counter} == 2",
+            ]
+        )
 
     def value(self, depth, counters):
         own, last = self.random, self.shape[-1]
@@ -120,10 +129,20 @@ class Kernel:
             ]
             return own.choice(forms).format(left, right)
         counter = own.choice([*counters, "g"])
-        return own.choice([
-            "r", "u", "i", f"{self.read}[L]", f"{self.read}[{self.lanes - 1} - L]",
-            f"{self.read}[{self.index(counters, self.lanes)}]",
-            f"{self.read}[i * {self.lanes // last} + {counter} % {self.lanes // last}]",
-            f"x[u + i + {counter}]", "x[at[L] + 3]", f"x[g * {self.lanes} + L]", "x[2 * i]", "i / 3",
-            f"v[{self.index(counters, 3)}]",
-        ])  # fmt: skip
+        return own.choice(
+            [
+                "r",
+                "u",
+                "i",
+                f"{self.read}[L]",
+                f"{self.read}[{self.lanes - 1} - L]",
+                f"{self.read}[{self.index(counters, self.lanes)}]",
+                f"{self.read}[i * {self.lanes // last} + {counter} % {self.lanes // last}]",
+                f"x[u + i + {counter}]",
+                "x[at[L] + 3]",
+                f"x[g * {self.lanes} + L]",
+                "x[2 * i]",
+                "i / 3",
+                f"v[{self.index(counters, 3)}]",
+            ]
+        )
