@@ -15,6 +15,7 @@ __all__ = [
     "Stream",
     "__version__",
     "asarray",
+    "atomic",
     "barrier",
     "devices",
     "empty",
@@ -45,7 +46,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from offloom import random
+    from offloom import atomic, random
     from offloom.api.arrays import asarray, empty, zeros
     from offloom.api.devices import devices, use
     from offloom.api.jit import jit, kernel
@@ -61,8 +62,9 @@ else:
         """The first use imports them all. So commands that need no NumPy start without it."""
         if name not in __all__:
             raise AttributeError(f"module 'offloom' has no attribute {name!r}")
-        importlib.import_module("offloom.random")
-        if name != "random":
+        for module in ("atomic", "random"):
+            importlib.import_module(f"offloom.{module}")
+        if name not in ("atomic", "random"):
             for own, home in _HOMES.items():
                 globals()[own] = getattr(importlib.import_module(f"offloom.{home}"), own)
         return globals()[name]

@@ -81,6 +81,11 @@ LANES = "for (int t = 0; t < 8; ++t; @inner)"
         (f"int sum = 0; {LANES} sum += t; x[g] = sum;", "share `sum`"),
         (f"@shared int s[9]; {LANES} s[0] += t; x[g] = s[0];", "all lanes update one element"),
         (f"@shared int s[9]; {LANES} s[t + 1] = s[t]; x[g] = s[8];", "another lane writes"),
+        (f"@shared int s[8]; {LANES} if (t > 0) s[t] += s[t - 1]; x[g] = s[7];", "another lane"),
+        (f"{LANES} if (t == 0) x[0] += g;", "all groups update one element"),
+        (f"{LANES} x[t] += g;", "all groups update one element"),
+        (f"{LANES} if (x[t]) return; x[8 * g] = 1;", "leaves an inner loop early"),
+        ("for (int i = 0; i < 8; ++i; @tile(4, @iner)) x[i] = 0;", "does not know `@iner`"),
         (f"{LANES} {{ if (x[t]) break; x[8 * g + t] = 1; }}", "leaves an inner loop early"),
         (f"{LANES} {{ if (t < 3) {{ @barrier; }} x[8 * g + t] = 1; }}", "reach a barrier"),
         (f"{LANES} {{ @atomic {{ x[0]++; x[1]++; }} }}", "one update"),
@@ -114,3 +119,25 @@ def test_too_much_shared_memory_is_refused_for_a_gpu():
     source = kernel(f"@shared int s[20000]; {LANES} s[x[t]] = t; {LANES} x[8 + 8 * g + t] = s[t];")
     with pytest.raises(ol.CompileError, match="80,000 bytes of local memory"):
         ol.loads(source).k.explain(np.zeros(64, np.int32), device="cuda")
+
+
+def test_return_in_the_last_inner_loop_ends_a_lane(device):
+    source = """
+    @kernel void count(int n, int *x) {
+      for (int b = 0; b < (n + 7) / 8; ++b; @outer)
+        for (int t = 0; t < 8; ++t; @inner) {
+          if (8 * b + t >= n) return;
+          x[8 * b + t] = 8 * b + t;
+        }
+    }"""
+    x = np.zeros(21, np.int32)
+    ol.loads(source, device=device).count(len(x), x)
+    assert x.tolist() == list(range(21))
+
+
+def test_vectors_are_not_misread_or_truncated():
+    source = "@kernel void k(TYPE *v) { for (int i = 0; i < 2; ++i; @outer) v[i] = v[i] * 0.5; }"
+    with pytest.raises(TypeError, match="room of four"):
+        ol.loads(source, {"TYPE": "float3"}).k(np.ones((4, 3), np.float32))
+    with pytest.raises(ol.CompileError, match="deleted operator"):
+        ol.loads(source, {"TYPE": "int2"})

@@ -87,7 +87,8 @@ BUSY = """
     for (int t = 0; t < 64; ++t; @inner) { @atomic y[t] += own * s[63 - t]; @atomic *count += 1; }
   }
 }
-@kernel void clear(int n, real *y) { for (int i = 0; i < n; ++i; @tile(64, @outer, @inner)) y[i] = 0; }
+@kernel void clear(int n, real *y) {
+  for (int i = 0; i < n; ++i; @tile(64, @outer, @inner)) y[i] = 0; }
 """
 
 

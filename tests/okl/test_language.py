@@ -236,7 +236,8 @@ def test_overlapping_arguments_are_seen_despite_restrict(device):
 def test_printf_runs_in_order(device, capsys):
     source = r"""
     @kernel void show(const float *x) {
-      for (int i = 0; i < 2; ++i; @tile(4, @outer, @inner)) printf("%s%02ld\t%.1f%%\n", "é", i, x[i]);
+      for (int i = 0; i < 2; ++i; @tile(4, @outer, @inner))
+        printf("%s%02ld\t%.1f%%\n", "é", i, x[i]);
     }"""
     ol.loads(source, device=device).show(np.array([1, 2.5], np.float32))
     assert capsys.readouterr().out == "é00\t1.0%\né01\t2.5%\n"

@@ -157,3 +157,59 @@ def test_only_what_is_written_comes_back(accelerator):
         STAGES.mirror(100, x, y)
     totals = profile.to_dict()["totals"]
     assert totals["to_device"]["bytes"] == totals["from_device"]["bytes"] == 6400
+
+
+def test_groups_do_not_share_an_array_unawares():
+    def hoisted(x, make):
+        row = make(16)
+        for b in ol.outer(len(x)):
+            for t in ol.inner(16):
+                row[t] = x[b, t]
+            for t in ol.inner(16):
+                x[b, t] = row[15 - t]
+
+    for make, message in (ol.shared, "belongs inside"), (np.empty, "all groups write and read"):
+        with pytest.raises(ol.CompileError, match=message):
+            ol.kernel(hoisted)(np.ones((100, 16)), make)
+
+
+def test_arguments_that_overlap_keep_the_order(device):
+    def shift(x, y):
+        for b in ol.outer(len(x) // 8):
+            for t in ol.inner(8):
+                y[8 * b + t] = x[8 * b + t] + 1
+
+    a = np.zeros(4097)
+    ol.kernel(shift, device=device)(a[:-1], a[1:])
+    assert a.tolist() == list(range(4097))
+
+
+def test_a_groups_arrays_may_be_zeroed_empty_or_sized_by_numpy(device):
+    def mirror(x, width, none):
+        for b in ol.outer(len(x)):
+            zeros, row, unused = np.zeros(16), ol.shared(width), ol.shared(none)
+            for t in ol.inner(8):
+                zeros[2 * t] = row[t] = x[b, t]
+            for t in ol.inner(none):
+                unused[t] = 1
+            for t in ol.inner(16):
+                x[b, t] = zeros[15 - t] + row[t // 2]
+
+    expected = np.arange(80.0).reshape(5, 16)
+    x = expected.copy()
+    mirror(expected, np.int32(8), 0)
+    ol.kernel(mirror, device=device)(x, np.int32(8), 0)
+    assert (x == expected).all()
+
+
+def test_a_huge_array_of_a_group_is_refused_on_a_device():
+    def reverse(x):
+        for b in ol.outer(len(x)):
+            row = ol.shared(x.shape[1])
+            for t in ol.inner(len(row)):
+                row[t] = x[b, t]
+            for t in ol.inner(len(row)):
+                x[b, t] = row[len(row) - 1 - t]
+
+    with pytest.raises(ol.CompileError, match="8,800,000 bytes"):
+        ol.kernel(reverse, device="opencl")(np.zeros((2, 1_100_000)))

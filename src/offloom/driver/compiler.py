@@ -26,7 +26,7 @@ from offloom.lower.outer_loops import jam_outer_loops
 from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
-from offloom.plan import device_loops, locality, loops, order, overlap
+from offloom.plan import device_loops, locality, loops, order, overlap, unordered
 from offloom.plan.contractions import block_contractions
 from offloom.plan.explicit import isolate_kernels
 from offloom.plan.offload import offload
@@ -57,6 +57,7 @@ def _always(transform: Callable[[Function], Function]) -> Pass:
     return run
 
 
+_ISOLATING: tuple[Pass, ...] = (isolate_kernels, unordered.isolate_unordered)
 _ANALYSING: tuple[Pass, ...] = (
     loops.unroll_short_loops,
     _always(simplify),
@@ -79,9 +80,11 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     device_loops.perfect_nests,
     device_loops.find_scans,
     device_loops.search_in_kernels,
+    unordered.open_for_the_device,
     offload,
     place_data,
     lower_kernels,
+    unordered.leave_to_the_host,
 )
 _FOR_THE_HOST: tuple[Pass, ...] = (
     order.order_loops,
@@ -112,9 +115,9 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     align_vectors,
     choose_streaming_stores,
 )
-PASSES = (isolate_kernels, *_ANALYSING, *_FUSING, *_FOR_THE_HOST)
+PASSES = (*_ISOLATING, *_ANALYSING, *_FUSING, *_FOR_THE_HOST)
 DEVICE_PASSES = (
-    isolate_kernels,
+    *_ISOLATING,
     *_ANALYSING,
     device_loops.recompute_temporaries,
     *_FUSING,
@@ -190,7 +193,7 @@ def compile_function(
         emitted = emit_c(code, cpu, gpu)
     kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
     for stmt in walk(chain(code.body, *kernels)):
-        if isinstance(stmt, Call):
+        if isinstance(stmt, Call) and stmt.native not in ("give", "take"):
             where = ", on the host" if gpu and stmt.effect != "device" else ""
             how = "directly" if stmt.native else "in Python"
             planner.remark(stmt.span, "library", f"calls {stmt.label} {how}{where}")

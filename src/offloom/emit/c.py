@@ -60,7 +60,7 @@ _SERVICES = "context->services->"
 _FUEL = "    ol_index fuel = context->fuel;"
 _MODES = {"read": "OL_READ", "update": "OL_READ | OL_WRITE", "overwrite": "OL_WRITE"}
 
-_SWAP = "__atomic_compare_exchange({}, &{}, &{}, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)"
+_SWAP = "__atomic_compare_exchange(p, &a, &c, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)"
 
 _POLL = f"""\
 #define POLL(work) if (__builtin_expect((fuel -= (work)) < 0, 0)) \\
@@ -213,6 +213,15 @@ class _HostPrinter(Printer):
             case Return(outcome, values):
                 self.send(values)
                 self.line(f"return {outcome};")
+            case Call(_, (ArrayVar() as table, ArrayVar() as array), native="give"):
+                self.count("give", array)
+                for at, (name, type) in enumerate(self.fields(array)):
+                    self.line(
+                        f"{self.element(table, [make.const(at)])} = (long){self.use(name, type)};"
+                    )
+            case Call(_, (ArrayVar() as table,), (ArrayVar() as array,), native="take"):
+                for at, (name, type) in enumerate(self.fields(array)):
+                    self.declare(name, type, f"({type}){self.element(table, [make.const(at)])}")
             case Call() if stmt.native:
                 self.native(stmt)
             case Call(outcome, values, results):
@@ -225,16 +234,13 @@ class _HostPrinter(Printer):
                 self.count("release", array)
             case Poll(work):
                 self.line(f"{self.define('POLL', _POLL)}({self.expr(work)});")
-            case Atomic(operator, array, indices, value) if array.type.space == "global":
-                name = self.atomic(operator, value.type)
-                self.line(f"{name}(&{self.element(array, indices)}, {self.expr(value)});")
+            case Atomic(operator, array) if array.type.space == "global":
+                self.call_atomic(stmt, self.atomic(operator, array.type.element))
             case Swap(seen, array, indices, expected, value) if array.type.space == "global":
-                name, type = self.scalar(seen)
-                self.declare(name, type, self.expr(expected))
-                self.declare(f"{name}_new", type, self.expr(value))
-                self.line(
-                    _SWAP.format(f"&{self.element(array, indices)}", name, f"{name}_new") + ";"
+                given = (
+                    f"&{self.element(array, indices)}, {self.expr(expected)}, {self.expr(value)}"
                 )
+                self.declare(*self.scalar(seen), f"{self.swap(seen.type)}({given})")
             case Prefetch(Load(array, indices)):
                 self.line(f"__builtin_prefetch(&{self.element(array, indices)});")
             case Use():
@@ -246,12 +252,19 @@ class _HostPrinter(Printer):
 
     def atomic(self, operator: str, type: ScalarType) -> str:
         own, name = C.stored(type), f"atomic_{operator}_{type.label}"
-        body = f"__atomic_fetch_{operator}(p, b, __ATOMIC_RELAXED);"
-        if not (type.is_integer and operator in ("add", "and", "or", "xor")):
-            new = self.operation(Op(operator, (make.const(0, type),) * 2, type), ["a", "b"])
-            swap = _SWAP.format("p", "a", "c")
-            body = f"{own} a = *(volatile {own} *)p, c; do c = {new}; while (!{swap});"
-        return self.define(name, f"static inline void {name}({own} *p, {own} b) {{ {body} }}")
+        body = f"return __atomic_fetch_{operator}(p, b, __ATOMIC_ACQ_REL);"
+        if type.is_float or operator not in ("add", "and", "or", "xor"):
+            is_kept = "!__builtin_memcmp(&a, &c, sizeof a)"
+            body = (
+                f"{own} a = *(volatile {own} *)p, c; do c = {self.updated(operator, type)}; "
+                f"while (!({is_kept} || {_SWAP})); return a;"
+            )
+        return self.define(name, f"static inline {own} {name}({own} *p, {own} b) {{ {body} }}")
+
+    def swap(self, type: ScalarType) -> str:
+        own, name = C.stored(type), f"swap_{type.label}"
+        heading = f"static inline {own} {name}({own} *p, {own} a, {own} c)"
+        return self.define(name, f"{heading} {{ {_SWAP}; return a; }}")
 
     def array_of(self, array: ArrayVar) -> str:
         return f"_Alignas({self.cpu.vector_bytes}) {super().array_of(array)}"

@@ -113,8 +113,8 @@ _CUDA = _Table(
     as_bits={F32: "__float_as_uint", F64: "__double_as_longlong"},
     from_bits={F32: "__uint_as_float", F64: "__longlong_as_double"},
     atomics={
-        (name, type): f"atomic{name.title()}(({word} *)p, ({word})b); return;"
-        for name in _INTEGER_ATOMICS
+        (name, type): f"return atomic{name.title()[:4]}(({word} *)p, ({word})b);"
+        for name in (*_INTEGER_ATOMICS, "exchange")
         for type, word in {
             _I32: "int",
             _U32: "unsigned",
@@ -123,9 +123,9 @@ _CUDA = _Table(
         }.items()
     }
     | {
-        ("add", F64): "atomicAdd(p, b); return;",
+        ("add", F64): "return atomicAdd(p, b);",
         # The instruction flushes subnormals, which cannot matter beside a term of this size.
-        ("add", F32): "if (!(fabsf(b) < 0x1p-100f)) { atomicAdd(p, b); return; }",
+        ("add", F32): "if (!(fabsf(b) < 0x1p-100f)) return atomicAdd(p, b);",
     },
     in_double=frozenset({"tgamma", "lgamma"}),
 )
@@ -154,11 +154,11 @@ _OPENCL = _Table(
     as_bits={F32: "as_uint", F64: "as_ulong"},
     from_bits={F32: "as_float", F64: "as_double"},
     atomics={
-        (name, type): f"atomic_{name}(p, b); return;"
+        (name, type): f"return atomic_{name}(p, b);"
         for name in _INTEGER_ATOMICS
         for type in (_I32, _U32)
     }
-    | {("add", type): "atom_add(p, b); return;" for type in (_I64, _U64)},
+    | {("add", type): "return atom_add(p, b);" for type in (_I64, _U64)},
     in_double=frozenset(
         ("tgamma", "lgamma", "erf", "erfc", "pow", "tan", "tanh", "atan", "atanh", "atan2")
     ),
@@ -192,7 +192,7 @@ template <class T, class U> {HIP.inline} T bits_as(U x) {{ return __builtin_bit_
     as_bits={F32: "bits_as<unsigned>", F64: "bits_as<unsigned long>"},
     from_bits={F32: "bits_as<float>", F64: "bits_as<double>"},
     atomics={
-        (name, type): f"__atomic_fetch_{name}(p, b, __ATOMIC_RELAXED); return;"
+        (name, type): f"return __atomic_fetch_{name}(p, b, __ATOMIC_RELAXED);"
         for name in _INTEGER_ATOMICS
         for type in (_I32, _U32, _I64, _U64)
     },
@@ -325,9 +325,8 @@ class Module(Printer):
                 sent = f"{'(int)' * (value.type.bits < 32)}{self.expr(value)}"
                 lane = self.expr(make.cast(source, _I32))
                 self.declare(*self.scalar(variable), f"__shfl_sync(0xffffffffu, {sent}, {lane})")
-            case Atomic(operator, array, indices, value) if array.type.space != "private":
-                name = self.atomic(operator, array.type.element, array.type.space)
-                self.line(f"{name}(&{self.element(array, indices)}, {self.expr(value)});")
+            case Atomic(operator, array) if array.type.space != "private":
+                self.call_atomic(stmt, self.atomic(operator, array.type.element, array.type.space))
             case Swap() if stmt.array.type.space != "private":
                 self.swap(stmt)
             case Fail():
@@ -385,8 +384,8 @@ class Module(Printer):
         memory, bits = table.spaces[space], max(type.bits, 32)
         word, stored = table.word[bits], self.dialect.stored(type)
         body = table.atomics.get((operator, _I64 if type.label == "index" else type), "")
-        if not body.endswith("return;"):
-            new = self.operation(Op(operator, (make.const(0, type),) * 2, type), ["a", "b"])
+        if not body.startswith("return"):
+            new = self.updated(operator, type)
             if type.is_float:
                 old, new = f"{table.from_bits[type]}(old)", f"{table.as_bits[type]}({new})"
             elif type.bits < 32:
@@ -399,7 +398,7 @@ class Module(Printer):
             swap = f"{table.compare_and_swap[bits]}(({memory}{word} *)p, old, ({word})({new}))"
             body += (
                 f" for ({word} old = 0, seen;; old = seen) {{ {stored} a = {old}; "
-                f"if ((seen = {swap}) == old) return; }}"
+                f"if ((seen = {swap}) == old) return a; }}"
             )
-        heading = f"{self.dialect.inline} void {name}({memory}{stored} *p, {stored} b)"
+        heading = f"{self.dialect.inline} {stored} {name}({memory}{stored} *p, {stored} b)"
         return self.define(name, f"{heading} {{ {body.strip()} }}")

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 from offloom.emit.dialect import Dialect
 from offloom.ir import make
+from offloom.ir.atomics import alone
 from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
@@ -184,13 +185,8 @@ class Printer:
             case Store(array, indices, value):
                 self.line(f"{self.element(array, indices)} = {self.expr(value)};")
             # Unless a subclass knows better, no other thread can reach the element.
-            case Atomic(operator, array, indices, value):
-                combined = Op(operator, (Load(array, indices), value), value.type)
-                self.statement(Store(array, indices, combined, stmt.span))
-            case Swap(variable, array, indices, expected, value):
-                self.statement(Let(variable, Load(array, indices), stmt.span))
-                with self.braces(f"if ({self.expr(make.same_bits(variable, expected))})"):
-                    self.statement(Store(array, indices, value, stmt.span))
+            case Atomic() | Swap():
+                self.body(alone(stmt))
             case If(condition, then, otherwise):
                 with self.braces(f"if ({self.expr(condition)})"):
                     self.body(then)
@@ -210,6 +206,22 @@ class Printer:
                 self.line(f"goto {self.name(label, 'after')};")
             case _:
                 raise TypeError(f"{type(stmt).__name__} cannot be printed here")
+
+    def call_atomic(self, stmt: Atomic, function: str) -> None:
+        call = f"{function}(&{self.element(stmt.array, stmt.indices)}, {self.expr(stmt.value)})"
+        if stmt.variable:
+            self.declare(*self.scalar(stmt.variable), call)
+        else:
+            self.line(f"{call};")
+
+    def updated(self, operator: str, type: ScalarType) -> str:
+        """The new value of an element `a`, from the operand `b`."""
+        operands = (make.const(0, type),) * 2
+        return (
+            "b"
+            if operator == "exchange"
+            else self.operation(Op(operator, operands, type), ["a", "b"])
+        )
 
     def loop(self, loop: Loop) -> None:
         with self.braces(self.heading(loop, "")):
@@ -231,7 +243,7 @@ class Printer:
         if isinstance(source, Alloc):
             self.declare_sizes(array, source)
             self.unit.declared.add(name := own[0].name)
-            length = self.expr(make.product(source.shape))
+            length = self.expr(make.op("max", make.product(source.shape), make.ONE))
             self.line(f"{self.array_of(array)} {name}[{length}]{' = {0}' * source.zeroed};")
             return
         if isinstance(source, View):

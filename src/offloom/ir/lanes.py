@@ -58,8 +58,8 @@ class Lanes:
                 self.varying.add(stmt.index if isinstance(stmt, Loop) else stmt.variable)
             for inner in bodies(stmt):
                 self._visit(inner, depth + self.part_at(stmt))
-            if not isinstance(stmt, Let | Assign) and hasattr(stmt, "variable"):
-                self.varying.add(stmt.variable)
+            if not isinstance(stmt, Let | Assign) and (made := getattr(stmt, "variable", None)):
+                self.varying.add(made)
 
     def part_at(self, stmt: Stmt) -> bool:
         """Whether the lanes may go different ways through a statement that has bodies."""

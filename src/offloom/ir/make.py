@@ -206,6 +206,11 @@ def pieces(count: Expr, size: Expr) -> Expr:
     return op("quotient", add(count, sub(size, ONE)), size)
 
 
+def updated(operator: str, old: Expr, value: Expr) -> Expr:
+    """What an `Atomic` stores."""
+    return value if operator == "exchange" else Op(operator, (old, value), value.type)
+
+
 def fused(value: Op) -> Expr:
     """A sum or a difference of floats, rounded once if a side is a product."""
     if value.name in ("add", "sub") and value.type.is_float:

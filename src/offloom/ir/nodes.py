@@ -221,6 +221,8 @@ class Block:
     label: int
     body: Body
     span: Span
+    appends: bool = False
+    """It is all that adds an item to a list, in a loop whose iterations may run in any order."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -269,11 +271,14 @@ class Call:
     effect: Literal["pure", "view", "output", "device"] = "pure"
     """"view": array results may share memory with `values`. "output": users see it happen.
     "device": it works on the device's copies of the arrays."""
-    native: Literal["call", "load", "store"] | None = None
-    """Does what the outcome does, without Python. The first value is an address: of a C function
-    that takes the others (an array as a pointer), of the result, or for the second value."""
+    native: Literal["call", "load", "store", "give", "take"] | None = None
+    """Does what the outcome does, without Python. The first value is an address: of a C
+    function that takes the others (an array as a pointer), of the result, or for the second value.
+
+    A part of a launch can "give" the second value, an array, to the code after the launch, by
+    noting it in the first, from where that code can "take" the result."""
     kernel: Function | None = None
-    """What it runs instead of an outcome: one outer loop, kept from the passes for plain loops."""
+    """What it runs instead of an outcome: a parallel loop, kept from the passes for plain ones."""
 
 
 # --- Statements that only lowering makes ---
@@ -366,13 +371,15 @@ class Enqueue:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Atomic:
-    """Updates an element with a reduction's operator, in one step."""
+    """Updates an element with a reduction's operator, or "exchange"s it, in one step."""
 
     operator: str
     array: ArrayVar
     indices: tuple[Expr, ...]
     value: Expr
     span: Span
+    variable: Var | None = None
+    """Introduced as the element was."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

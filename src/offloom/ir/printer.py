@@ -133,7 +133,9 @@ class _Printer:
                 grid = f"{value(groups)} groups of {value(rows)} by {value(lanes)}"
                 return f"enqueue({self._list(arguments)}) on {grid}"
             case ir.Atomic(operator, array, indices, term):
-                return f"atomic {operator} {value(array)}[{self._list(indices)}], {value(term)}"
+                text = f"atomic {operator} {value(array)}[{self._list(indices)}], {value(term)}"
+                old = statement.variable
+                return f"let {self._declared(old)} = {text}" if old else text
             case ir.Swap(variable, array, indices, expected, new):
                 place = f"{value(array)}[{self._list(indices)}], {self._list((expected, new))}"
                 return f"let {self._declared(variable)} = swap({place})"

@@ -17,6 +17,7 @@ from offloom.ir.nodes import (
     Call,
     Check,
     Enqueue,
+    Expr,
     Extent,
     Fail,
     If,
@@ -142,6 +143,8 @@ def walk(body: Iterable[Stmt]) -> Iterator[Stmt]:
 def introduced(stmt: Stmt) -> tuple[Variable, ...]:
     if isinstance(stmt, Let | Shuffle | Swap):
         return (stmt.variable,)
+    if isinstance(stmt, Atomic):
+        return (stmt.variable,) if stmt.variable else ()
     if isinstance(stmt, Loop | Launch):
         return (stmt.index,)
     return stmt.results if isinstance(stmt, Call) else ()
@@ -296,7 +299,7 @@ def rewrite_operands(stmt: Stmt, rule: Rule) -> Stmt:
             return Enqueue(stmt.kernel, arguments, groups, lanes, rows, sizes, stmt.span)
         case Atomic():
             place, value = rewrite(Load(stmt.array, stmt.indices), rule), rewrite(stmt.value, rule)
-            return Atomic(stmt.operator, place.array, place.indices, value, stmt.span)
+            return replace(stmt, array=place.array, indices=place.indices, value=value)
         case Swap():
             place = rewrite(Load(stmt.array, stmt.indices), rule)
             expected, value = _rewrite_all((stmt.expected, stmt.value), rule)
@@ -320,7 +323,10 @@ def substitute(body: Body, replacements: Mapping[Any, Source]) -> Body:
 
     def change(original: Stmt) -> Iterator[Stmt]:
         stmt = rewrite_operands(original, rule)
-        if isinstance(stmt, Assign | Let | Shuffle | Swap) and stmt.variable in replacements:
+        if (
+            isinstance(stmt, Assign | Let | Shuffle | Swap | Atomic)
+            and stmt.variable in replacements
+        ):
             target = rule(stmt.variable)
             if isinstance(target, Load):
                 yield Store(target.array, target.indices, cast(Any, stmt.value), stmt.span)
@@ -359,3 +365,9 @@ def clone(body: Body, replacements: Mapping[Any, Source] | None = None) -> Body:
 
     originals = set(walk(body))
     return map_statements(substitute(body, fresh), renew)
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    if isinstance(condition, Op) and condition.name == "and":
+        return [part for arg in condition.args for part in conjuncts(arg)]
+    return [condition]

@@ -113,6 +113,8 @@ class _Verifier:
             case ir.Store(array, indices, value) | ir.Atomic(_, array, indices, value):
                 self._indices(indices, self._array(array).ndim, "indices")
                 self._typed([value], array.type.element, "the stored value")
+                if isinstance(statement, ir.Atomic) and statement.variable:
+                    self._introduce(statement.variable, depth)
             case ir.If(condition, then, otherwise):
                 self._typed([condition], BOOL, "the condition")
                 self._body(then, enclosure)

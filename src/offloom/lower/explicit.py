@@ -20,13 +20,14 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import INDEX, Space
 from offloom.lower.threads import share_among_threads
-from offloom.plan.explicit import opened
+from offloom.lower.unordered import on_threads
 from offloom.plan.kernels import with_polls
 from offloom.plan.loops import hoist_checks
 from offloom.plan.planner import Planner
 from offloom.transform import group_arrays, lane_loops, levels
 from offloom.transform.canonical import canonical
 from offloom.transform.dead_code import remove_dead_code
+from offloom.transform.enclose import opened
 from offloom.transform.levels import map_lane_loops
 from offloom.transform.prefetch import with_prefetches
 from offloom.transform.simplify import simplify
@@ -60,7 +61,9 @@ class _Lowering:
         self.aliases, self.planner, self.out_of_memory = aliases, planner, out_of_memory
 
     def kernel(self, call: Call) -> Body:
-        *numbers, loop = opened(call)
+        numbers, loop, results = opened(call)
+        if loop.unordered:
+            return *numbers, *on_threads(loop, self.planner, self.out_of_memory), *results
         body = group_arrays.read_first_lane(loop.body)
         body = map_lane_loops(body if body is loop.body else _tidied(body), self._in_rounds)
         body = group_arrays.with_transposes(body)

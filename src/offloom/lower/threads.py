@@ -54,7 +54,7 @@ def share_among_threads(function: Function, planner: Planner) -> Function:
     homebound = Homebound(function)
 
     def split(loop: Loop, parts: Expr) -> list[Stmt]:
-        return _Split(loop, parts, function.out_of_memory).statements()
+        return Split(loop, parts, function.out_of_memory).statements()
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
@@ -76,7 +76,7 @@ def share_among_threads(function: Function, planner: Planner) -> Function:
     return replace(function, body=visit(function.body))
 
 
-class _Split:
+class Split:
     def __init__(self, loop: Loop, wanted: Expr, out_of_memory: int) -> None:
         self.loop, self.span, self.out_of_memory = loop, loop.span, out_of_memory
         self.before: list[Stmt] = []

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import Literal, cast
 
-from offloom.analysis.aliasing import Aliases, with_sources
+from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import descend, in_order
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reductions_if_parallel
-from offloom.analysis.races import race_among_lanes
+from offloom.analysis.races import race_in
 from offloom.ir import make
+from offloom.ir.atomics import alone
 from offloom.ir.nodes import (
     ArrayVar,
     Assign,
@@ -25,17 +26,11 @@ from offloom.ir.nodes import (
     Call,
     Check,
     Function,
-    If,
-    Let,
-    Load,
     Loop,
-    Op,
     Return,
     Stmt,
-    Store,
     Swap,
     Var,
-    next_serial,
 )
 from offloom.ir.traverse import (
     allocations,
@@ -45,13 +40,10 @@ from offloom.ir.traverse import (
     contains,
     defined_in,
     early_exit,
-    free_in,
     map_statements,
     nodes_in,
-    substitute,
     used_in,
     walk,
-    written_arrays,
 )
 from offloom.ir.types import INDEX
 from offloom.plan.planner import Planner
@@ -60,6 +52,7 @@ from offloom.support.remarks import Refusal, quoted
 from offloom.transform import levels
 from offloom.transform.canonical import canonical
 from offloom.transform.dead_code import remove_dead_code
+from offloom.transform.enclose import enclosed, for_one_thread
 from offloom.transform.fission import Divergence
 from offloom.transform.localise import localise, with_first_values
 from offloom.transform.simplify import simplify
@@ -71,50 +64,16 @@ _LANES = 256
 
 
 def isolate_kernels(function: Function, planner: Planner) -> Function:
-    if not any(_is_explicit(stmt) for stmt in walk(function.body)):
+    if not any(
+        isinstance(s, Barrier) or (isinstance(s, Loop) and s.level) for s in walk(function.body)
+    ):
         return function
     body = localise(remove_dead_code(function.body), {}, set(), set())
     function = simplify(replace(function, body=with_first_values(body)))
     facts = Facts.at_entry(function, planner.samples)
     isolator = _Isolator(function, facts, planner)
-    body = _in_order(isolator.body(map_statements(function.body, levels.from_zero)))
+    body = isolator.body(map_statements(function.body, levels.from_zero))
     return replace(function, body=body, guards=(*function.guards, *facts.guards))
-
-
-def opened(call: Call) -> tuple[*tuple[Stmt, ...], Loop]:
-    """Definitions of the numbers that it is given, and its outer loop."""
-    assert call.kernel is not None
-    given: dict[Any, Any] = dict(zip(call.kernel.parameters, call.values, strict=True))
-    lets = [Let(own, value, call.span) for own, value in given.items() if isinstance(own, Var)]
-    arrays = {own: value for own, value in given.items() if isinstance(own, ArrayVar)}
-    *numbers, loop = clone((*lets, *call.kernel.body), arrays)
-    assert isinstance(loop, Loop)
-    return (*numbers, loop)
-
-
-def _is_explicit(stmt: Stmt) -> bool:
-    return isinstance(stmt, Atomic | Swap | Barrier) or bool(isinstance(stmt, Loop) and stmt.level)
-
-
-def _in_order(body: Body) -> Body:
-    """For one thread."""
-
-    def change(stmt: Stmt) -> Iterator[Stmt]:
-        match stmt:
-            case Atomic(operator, array, indices, value, span):
-                new = Op(operator, (Load(array, indices), value), value.type)
-                yield Store(array, indices, new, span)
-            case Swap(seen, array, indices, expected, value, span):
-                yield Let(seen, Load(array, indices), span)
-                yield If(
-                    make.same_bits(seen, expected), (Store(array, indices, value, span),), (), span
-                )
-            case Loop():
-                yield replace(stmt, level=None)
-            case _ if not isinstance(stmt, Barrier):
-                yield stmt
-
-    return map_statements(body, change)
 
 
 class _Isolator:
@@ -127,7 +86,7 @@ class _Isolator:
         for stmt in in_order(body, self.facts):
             if isinstance(stmt, Loop) and stmt.level:
                 result += self._kernel(stmt)
-            else:
+            elif not isinstance(stmt, Barrier):
                 result.append(descend(stmt, self.facts, self.body) if bodies(stmt) else stmt)
         return tuple(result)
 
@@ -141,20 +100,22 @@ class _Isolator:
         loop = self._tidied(loop)
         if contains(loop.body, Barrier):
             loop = self._tidied(self._without_barriers(loop))
-        for lanes in (own for own in walk(loop.body) if isinstance(own, Loop)):
-            if levels.is_inner(lanes) and (race := race_among_lanes(lanes)):
-                raise _race("inner", race)
         shown = (s.values for s in walk(loop.body) if isinstance(s, Check | Return))
         if contains(loop.body, Call) or any(isinstance(v, ArrayVar) for own in shown for v in own):
             self.planner.remark(loop.span, "serial", "a kernel that needs Python runs in order")
-            return (loop,)
+            return for_one_thread((loop,))
         if plain := self._as_plain_loops(loop):
             return (plain,)
+        if race := race_in(loop):
+            raise _race(race[0].level, race[1])
         loop = levels.collapsed(loop)
         if not levels.has_inner(loop.body) and not allocations(loop.body):
             loop = levels.in_blocks(loop, _LANES)
         loop = replace(self._tidied(loop), level=None, parallel=True, declared=True)
-        return (self._call(loop),) if loop.body else ()
+        effect: Literal["pure", "device"] = "device" if self.planner.gpu else "pure"
+        return (
+            enclosed(loop, self.aliases, self.function.out_of_memory, effect) if loop.body else ()
+        )
 
     def _without_barriers(self, loop: Loop) -> Loop:
         failure = self.function.out_of_memory
@@ -177,10 +138,10 @@ class _Isolator:
 
         def unmark(stmt: Stmt) -> Iterator[Stmt]:
             if isinstance(stmt, Loop) and stmt.level:
-                stmt = replace(stmt, unordered=not is_atomic)
-            yield stmt
+                stmt = replace(stmt, unordered=not is_atomic, level=None)
+            yield from alone(stmt)
 
-        (plain,) = _in_order(map_statements((whole,), unmark))
+        (plain,) = map_statements((whole,), unmark)
         assert isinstance(plain, Loop)
         self.facts.symbols.undefine(defined_in([plain]))
         found = reductions_if_parallel(plain, self.facts, self.aliases, self.planner.options.exact)
@@ -204,36 +165,18 @@ class _Isolator:
                     return self._tidied(levels.narrowed(flat))
         return loop
 
-    def _call(self, loop: Loop) -> Call:
-        free = free_in((loop,))
-        own: dict[Any, Any] = {v: replace(v, mutable=False, serial=next_serial()) for v in free}
-        written = with_sources(written_arrays(loop.body), loop.body)
-        arrays = [old for old in free if isinstance(old, ArrayVar)]
-        overlaps = frozenset(
-            frozenset((own[first], own[second]))
-            for first in arrays
-            for second in arrays
-            if self.aliases.may_share(first, second)
-        )
-        body, failure = substitute((loop,), own), self.function.out_of_memory
-        kernel = Function("kernel", tuple(own.values()), body, (), overlaps, frozenset(), failure)
-        writes = tuple(array for array in arrays if array in written)
-        effect: Any = "device" if self.planner.gpu else "pure"
-        name = f"the kernel {loop.span.function}"
-        return Call(failure, tuple(free), (), writes, name, loop.span, effect, kernel=kernel)
 
-
-def _race(level: str, found: Refusal) -> CompileError:
+def _race(level: str | None, found: Refusal) -> CompileError:
     problem = f"the iterations of this {level} loop depend on each other: {found.reason}"
-    return CompileError(
-        problem, found.span, "Make the update atomic, or give each its own element."
-    )
+    advice = "Give each its own element, or update it with @atomic (in Python, `ol.atomic`)."
+    return CompileError(problem, found.span, advice)
 
 
 def _require_independence(kernel: Loop) -> None:
-    for loop in (own for own in walk([kernel]) if isinstance(own, Loop) and own.level):
+    for loop in [own for own in walk([kernel]) if isinstance(own, Loop) and own.level][::-1]:
         if exit := early_exit(loop.body):
-            raise CompileError(f"{quoted(exit.span)} leaves an {loop.level} loop early", exit.span)
+            problem = f"{quoted(exit.span)} leaves an {loop.level} loop early"
+            raise CompileError(problem, exit.span, "`continue` ends one iteration.")
         carried = assigned_in(loop.body) - defined_in(loop.body)
         for stmt in walk(loop.body) if carried else ():
             if isinstance(stmt, Assign) and stmt.variable in carried:

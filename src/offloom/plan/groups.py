@@ -32,6 +32,7 @@ from offloom.ir.types import INDEX, Space
 from offloom.plan.kernels import Launcher, obstacle_to_kernel, with_polls
 from offloom.plan.planner import Planner
 from offloom.support.diagnostics import CompileError
+from offloom.support.remarks import quoted
 from offloom.target.gpu import WARP
 from offloom.transform import levels
 from offloom.transform.spaces import constant_size, with_spaces
@@ -40,6 +41,8 @@ _MOST_LANES = 1024
 """Of a group in CUDA and HIP, whose compilers then fit the kernel to it."""
 _PRIVATE: Space = "private"
 _LOCAL: Space = "local"
+_LARGEST_ARRAY = 512 << 10
+"""In bytes: all that a CUDA thread may have. On a CPU it must fit a stack."""
 _OWN_LOCAL_BYTES = 64
 """For the flag of a failure and the like."""
 
@@ -50,14 +53,16 @@ def launch_groups(loop: Loop, launcher: Launcher, planner: Planner) -> Enqueue:
         raise CompileError(
             f"this kernel cannot run on the device: {obstacle.reason}", obstacle.span
         )
-    for array, let in allocations(walk(loop.body)).items():
-        if constant_size(let) is None:
-            raise CompileError(
-                f"on a device, the size of `{array.name}` must be a constant", let.span
-            )
+    for let in allocations(walk(loop.body)).values():
+        size, what = constant_size(let), f"on a device, the array that {quoted(let.span)} needs"
+        if size is None:
+            advice = "Use `ol.shared` and loops over elements."
+            raise CompileError(f"{what} must have a constant size", let.span, advice)
+        if size > _LARGEST_ARRAY:
+            raise CompileError(f"{what} has {size:,} bytes, above {_LARGEST_ARRAY:,}", let.span)
     code.emit(Let(loop.index, make.GROUP, loop.span))
     code.positions.add(loop.index)
-    body, lanes = with_polls(loop.body), make.ONE
+    body, lanes = with_polls(_with_zeros_stored(loop.body)), make.ONE
     if gpu.team_lanes > 1:
         most = gpu.group_lanes if gpu.dialect == "opencl" else _MOST_LANES
         group = _Group(body, most, gpu.group_lanes)
@@ -76,6 +81,24 @@ def launch_groups(loop: Loop, launcher: Launcher, planner: Planner) -> Enqueue:
         names = ", ".join(f"'{array.name}'" for array in shared)
         planner.remark(loop.span, "staged", f"keeps {names} in local memory")
     return launcher.enqueue(code, loop.stop, lanes, in_step=True)
+
+
+def _with_zeros_stored(body: Body) -> Body:
+    """Local memory cannot be declared with a value."""
+    lanes_own = defined_in(levels.nests_in(body))
+
+    def change(stmt: Stmt) -> Iterable[Stmt]:
+        match stmt:
+            case Let(ArrayVar() as array, Alloc(zeroed=True) as alloc) if array not in lanes_own:
+                code = Sketch(stmt.span)
+                code.emit(replace(stmt, value=replace(alloc, zeroed=False)))
+                with code.loop("at", ZERO, make.product(alloc.shape), level="inner") as at:
+                    indices = tuple(code.unravel(at, alloc.shape, False))
+                    code.store(array, indices, const(0, array.type.element))
+                return code.body
+        return (stmt,)
+
+    return map_statements(body, change)
 
 
 def _shared_arrays(body: Body) -> dict[Any, Let]:

@@ -11,6 +11,7 @@ from offloom.analysis.reductions import ORDERED, type_of
 from offloom.ir import make
 from offloom.ir.nodes import (
     ArrayVar,
+    Atomic,
     Body,
     Call,
     Check,
@@ -27,6 +28,7 @@ from offloom.ir.nodes import (
     Return,
     Stmt,
     Stride,
+    Swap,
     Var,
     Variable,
 )
@@ -61,6 +63,9 @@ def obstacle_to_kernel(stmt: Stmt, gpu: Gpu) -> Refusal | None:
         return Refusal(exit.span, f"{quoted(exit.span)} jumps out of it")
     for inner in walk([stmt]):
         shown = inner.values if isinstance(inner, Check | Return) else ()
+        bits = inner.value.type.bits if isinstance(inner, Atomic | Swap) else 32
+        if (bits < 32 and isinstance(inner, Swap)) or (bits == 64 and not gpu.has_long_atomics):
+            return Refusal(inner.span, f"the device cannot do {quoted(inner.span)} in one step")
         if isinstance(inner, Call) or any(isinstance(value, ArrayVar) for value in shown):
             return Refusal(inner.span, f"{quoted(inner.span)} needs Python")
     for target, operator in stmt.reductions if isinstance(stmt, Loop) else ():

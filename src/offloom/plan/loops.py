@@ -161,11 +161,15 @@ def _marked(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> Loo
     found = reductions_if_parallel(loop, facts, aliases, planner.options.exact)
     if not isinstance(found, Refusal):
         return replace(loop, parallel=True, reductions=found)
+    refuse_race(loop, found)
+    planner.obstacles[loop.span] = found.reason
+    return replace(loop, parallel=False, reductions=())
+
+
+def refuse_race(loop: Loop, found: Refusal) -> None:
     if loop.unordered and found.certain:
         problem = f"the iterations of this prange depend on each other: {found.reason}"
         raise CompileError(problem, found.span, "Use range, or write to a separate array.")
-    planner.obstacles[loop.span] = found.reason
-    return replace(loop, parallel=False, reductions=())
 
 
 def keep_declared(function: Function, planner: Planner) -> Function:

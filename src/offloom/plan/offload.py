@@ -62,7 +62,6 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import INDEX, WIDE, ScalarType
 from offloom.plan import costs, sides
-from offloom.plan.explicit import opened
 from offloom.plan.groups import launch_groups
 from offloom.plan.kernels import Launcher, missing_arithmetic, obstacle_to_kernel, with_polls
 from offloom.plan.mapping import Mapper
@@ -70,6 +69,7 @@ from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.support.span import Span
 from offloom.transform.dead_code import without_checks
+from offloom.transform.enclose import opened
 from offloom.transform.scratch import Scratch
 
 NUMBERS = "<numbers>"
@@ -200,7 +200,7 @@ class _Offloader:
                 self._prepare((call,), "device")
                 self._emit(call)
                 return
-            *values, loop = opened(call)
+            values, loop, _ = opened(call)
             self._emit(*values)
             self._prepare((loop,), "device")
             self._emit(launch_groups(loop, self.launcher, self.planner))

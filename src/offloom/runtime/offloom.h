@@ -34,6 +34,8 @@ typedef struct {
     /* Performs a "call" outcome on the values in `out` and leaves its results there, each array
        with one reference. Returns nonzero if the function must stop. */
     int (*call)(ol_context *context, int outcome);
+    /* In a part of a launch: the buffer, unless it is null, now belongs to the launch's context. */
+    void (*give)(ol_context *context, ol_buffer *buffer);
 } ol_services;
 
 /* --- Code for a device. An array's address is always a host address, though there may be no

@@ -65,7 +65,7 @@ def _spelt(name: str, value: object) -> str:
     if isinstance(value, str):
         return " ".join(line.removesuffix("\\") for line in value.splitlines())
     if isinstance(value, int | np.integer | np.bool_):
-        return str(int(value))
+        return str(int(value)) if value != -(2**63) else f"({int(value) + 1} - 1)"
     if isinstance(value, float | np.floating):
         text = repr(float(value))
         if not math.isfinite(value):

@@ -238,7 +238,7 @@ def code_digest(code: CodeType) -> str:
 
 def _number_kind(number: Any) -> NumberKind:
     if type(number) is int and not -(2**63) <= number < 2**63:
-        raise OverflowError("a Python int does not fit in 64 bits; convert it to float")
+        raise OverflowError("a Python int does not fit in 64 bits; pass a float or an np.uint64")
     return NUMBER_KINDS[type(number)]
 
 

@@ -17,6 +17,8 @@ class Parameter(NamedTuple):
     is_pointer: bool
     numbers: int = 0
     """How many a struct has, if it is one."""
+    is_padded: bool = False
+    """Whether it points to vectors of three, which take the room of four."""
 
 
 class Signature(NamedTuple):

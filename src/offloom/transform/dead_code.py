@@ -63,7 +63,7 @@ def remove_dead_code(body: Body) -> Body:
         kept: list[Stmt] = []
         for stmt in body:
             if stmt in live:
-                unused = isinstance(stmt, Block) and stmt.label not in labels
+                unused = isinstance(stmt, Block) and not (stmt.label in labels or stmt.appends)
                 kept += (
                     keep(stmt.body)
                     if isinstance(stmt, Block) and unused

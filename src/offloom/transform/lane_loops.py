@@ -39,6 +39,7 @@ from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import (
     assigned_in,
     clone,
+    conjuncts,
     defined_in,
     is_stable,
     map_bodies,
@@ -64,7 +65,7 @@ _LARGEST_PRIVATE = 2048
 def at_both_ends(condition: Expr, loop: Loop, lanes: Lanes) -> Expr | None:
     """What holds just if the condition does in all lanes of a loop that has some."""
     parts = []
-    for part in levels.conjuncts(condition):
+    for part in conjuncts(condition):
         if lanes.varies(part):
             if not (isinstance(part, Op) and part.name in ("lt", "le")):
                 return None

@@ -16,6 +16,7 @@ from offloom.ir.teams import Team, Teamwork
 from offloom.ir.traverse import (
     assigned_in,
     bodies,
+    conjuncts,
     contains,
     defined_in,
     is_stable,
@@ -176,12 +177,6 @@ def limit_of(index: Var, condition: Expr) -> tuple[bool, Expr] | None:
         return None
     slack = found[1] if condition.name == "lt" else make.add(found[1], ONE)
     return (True, slack) if found[0] < 0 else (False, make.sub(ONE, slack))
-
-
-def conjuncts(condition: Expr) -> list[Expr]:
-    if isinstance(condition, Op) and condition.name == "and":
-        return [part for arg in condition.args for part in conjuncts(arg)]
-    return [condition]
 
 
 def narrowed(loop: Loop) -> Loop:

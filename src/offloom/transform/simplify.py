@@ -191,6 +191,9 @@ class _Forward:
                 indices = tuple(rewrite(index, self._rule) for index in original.indices)
                 value = rewrite(original.value, self._rule)
                 stmt: Stmt = Store(self._rule(original.array), indices, value, original.span)
+            elif isinstance(original, Atomic | Swap):
+                self._loaded = {}  # Its place must stay an element.
+                stmt = rewrite_operands(original, self._rule)
             else:
                 stmt = rewrite_operands(original, self._rule)
             if isinstance(stmt, Let) and not stmt.variable.mutable and self._remember(stmt):

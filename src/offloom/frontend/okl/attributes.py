@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _HINTS = ("restrict", "global", "globalPtr", "nobarrier", "max_inner_dims", "sim
 """The compiler finds these out itself."""
 _KNOWN = ("kernel", "dim", "dimOrder", *_OF_LOOPS, *_OF_VARIABLES, *_OF_STATEMENTS, *_HINTS)
 _WITHOUT_ARGUMENTS = ("kernel", "atomic", "restrict", "global", "nobarrier", *_OF_VARIABLES)
+_IN_A_TILE = re.compile(rf"(@(outer|inner|{'|'.join(_HINTS)})(\(.*\))?)*|check=(true|false)")
 
 
 class Attribute(NamedTuple):
@@ -102,6 +104,10 @@ class _Scanner:
         elif name in (*_OF_LOOPS, *_OF_STATEMENTS):
             size = arguments.pop(0) if name == "tile" and arguments else ""
             attribute = Attribute(name, tuple(own.replace(" ", "") for own in arguments))
+            for own in attribute.arguments if name == "tile" else ():
+                if not _IN_A_TILE.fullmatch(own):
+                    advice = "It takes a size, then @outer, @inner or `check=false`."
+                    refuse(self.source, sign, f"@tile does not know `{own}`", advice)
             self._waiting.append((sign, attribute, size))
         return min(end, len(tokens) - 1)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -72,10 +73,13 @@ def _parameter(variable: Variable, span: Span) -> Parameter:
         raise CompileError(
             f"no array or number can stand for `{variable}`, which is a `{type}`",
             span,
-            "A struct's fields must all have one number type. Pass the others separately.",
+            "It must be or point to numbers, or a struct whose fields all have one number type.",
         )
     count = len(list(numbers_in(held))) if held.record and not is_pointer else 0
-    return Parameter(variable.name, type.spelling, dtypes.pop(), is_pointer, count)
+    is_padded = is_pointer and re.fullmatch(
+        r"(const )?u?(char|short|int|long|float|double)3", held.spelling
+    )
+    return Parameter(variable.name, type.spelling, dtypes.pop(), is_pointer, count, bool(is_padded))
 
 
 def _dtype(type: Type) -> str | None:

@@ -6,7 +6,7 @@ An `@exclusive` variable becomes an array whose last axis has a place for each l
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -337,7 +337,12 @@ class _Kernel(Language):
                     self.statement(loop.body)
                 return
             named, changed = set(usage.named_in(loop.body)), usage.assigned_in(loop.body)
-            with self._in_lane(self._lane(), named, changed), self.leavable("continue", loop.body):
+            ends = self.block("return") if self._is_last(loop) else nullcontext()
+            with (
+                self._in_lane(self._lane(), named, changed),
+                ends,
+                self.leavable("continue", loop.body),
+            ):
                 self.statement(loop.body)
 
         self.forget_assigned(loop)
@@ -356,6 +361,18 @@ class _Kernel(Language):
                 position = make.add(make.mul(block, size), within)
                 with self.when(make.less(position, count)):
                     iteration(position)
+
+    def _is_last(self, loop: syntax.For) -> bool:
+        """Whether a lane has nothing to do after it, so that `return` only ends that lane."""
+        stmt = self.group
+        while stmt is not loop.body:
+            if isinstance(stmt, syntax.Compound) and stmt.body:
+                stmt = stmt.body[-1]
+            elif isinstance(stmt, syntax.For) and all(_levels(self._attributes(stmt))):
+                stmt = stmt.body
+            else:
+                return False
+        return any(isinstance(node, syntax.Return) for node in usage.nodes_of(loop.body))
 
     @contextmanager
     def _level(

@@ -62,6 +62,11 @@ _OTHERS = {
     "rsqrt": "float rsqrt(float x) { return 1 / __builtin_sqrtf(x); } "
     "double rsqrt(double x) { return 1 / __builtin_sqrt(x); }",
     **{name: f"template <class T, class U> T {name}(T *, U);" for name in ATOMIC_ADDS},
+    **{
+        f"sincos{f}": f"template <class T> void sincos{f}({t} x, T *s, T *c) "
+        f"{{ *s = __builtin_sin{f}(x); *c = __builtin_cos{f}(x); }}"
+        for f, t in (("", "double"), ("f", "float"))
+    },
     "rsqrtf": "float rsqrtf(float x) { return 1 / __builtin_sqrtf(x); }",
     **{
         name: f"template <class T> bool {name}(T x) {{ return __builtin_{name}(x); }}"
@@ -129,6 +134,10 @@ def _vector(name: str, element: str, count: int, words: Set[str], text: str) -> 
         yield f"{name} operator{sign}({two}) {made(f'a.$ {sign} b.$')}"
         yield f"{name} operator{sign}({one}, {element} b) {made(f'a.$ {sign} b')}"
         yield f"{name} operator{sign}({element} a, {name} b) {made(f'a {sign} b.$')}"
+        for other in ("float", "double") if element not in ("float", "double") else ():
+            for own in (f"({one}, T)", f"(T, {one})", f"=({name} &, T)"):
+                exactly = f"template <class T, char(*)[__is_same(T, {other})] = nullptr>"
+                yield f"{exactly} void operator{sign}{own} = delete;"
         for other in (name, element):
             yield f"void operator{sign}=({name} &a, {other} b) {{ a = a {sign} b; }}"
     root = f"__builtin_sqrt{'f' * (element == 'float')}({each('a.$ * a.$', ' + ')})"

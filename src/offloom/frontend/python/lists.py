@@ -38,7 +38,7 @@ from offloom.frontend.python.values import (
 )
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO
-from offloom.ir.nodes import ArrayVar, Expr, Extent, Let, Var
+from offloom.ir.nodes import ArrayVar, Block, Expr, Extent, Let, Var, next_serial
 from offloom.ir.types import BOOL, U8
 from offloom.support.boundary import NumberKind
 
@@ -215,7 +215,18 @@ def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
 def append(ctx: Context, target: List | Items, value: Value) -> Value:
     items = changeable(ctx, target, grows=True)
     assert isinstance(items.used, Var)
-    value, used = arrays.settle(ctx, value, "item"), ctx.freeze(items.used)
+    value = arrays.settle(ctx, value, "item")
+    if ctx.is_unordered:
+        with ctx.nested() as body:
+            _add(ctx, items, items.used, value)
+        ctx.emit(Block(next_serial(), tuple(body), ctx.span, appends=True))
+    else:
+        _add(ctx, items, items.used, value)
+    return NONE
+
+
+def _add(ctx: Context, items: List, length: Var, value: Value) -> None:
+    used = ctx.freeze(length)
 
     def enlarge() -> Value:
         capacity = make.add(make.add(used, used), make.const(8))
@@ -227,8 +238,7 @@ def append(ctx: Context, target: List | Items, value: Value) -> Value:
 
     choose(ctx, make.at_most(items.items[0].shape[0], used), enlarge, lambda: NONE)
     initialize(ctx, items, used, value)
-    ctx.assign(items.used, make.add(used, ONE))
-    return NONE
+    ctx.assign(length, make.add(used, ONE))
 
 
 def pop(ctx: Context, target: List | Items) -> Value:

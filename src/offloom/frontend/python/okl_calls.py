@@ -100,6 +100,9 @@ def _argument(ctx: Context, kernel: OklKernel, parameter: Parameter, value: Valu
     if not isinstance(value, Array | Lazy) or value.dtype != (dtype or value.dtype):
         return mismatch(f"an array of {dtype}" if dtype else "an array")
     array = arrays.stored(ctx, value)
+    if parameter.is_padded and len(array.shape) > 1:
+        problem = f"{name} is a `{parameter.spelling}`, whose rows have the room of four numbers"
+        ctx.check(make.negate(make.equal(array.shape[-1], make.const(3))), TypeError, problem)
     if not arrays.is_dense(ctx, array, arrays.row_major(len(array.shape))):
         ctx.fail(ValueError, f"{name} takes a C-contiguous array; pass a copy, or its `.T`")
     size = ctx.freeze(make.product(array.shape))

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
+    atomics,
     boxing,
     calls,
     contractions,

@@ -1,7 +1,7 @@
 /* What Python calls: binding the arguments, and trying one version after another. */
 
 const ol_services offloom_services = {
-    serve_allocate, serve_retain, serve_release, serve_launch, serve_poll, serve_call,
+    serve_allocate, serve_retain, serve_release, serve_launch, serve_poll, serve_call, serve_give,
 };
 
 /* A result or a borrowed `declined`, unless the call's error is set. */

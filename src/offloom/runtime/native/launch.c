@@ -18,6 +18,17 @@ void offloom_before_fork(void) {
 #endif
 }
 
+static void serve_give(ol_context *visible, ol_buffer *buffer) {
+    Launch *launch = ((Context *)visible)->launch;
+    if (!buffer)
+        return;
+    while (__atomic_test_and_set(&launch->is_giving, __ATOMIC_ACQUIRE))
+        sched_yield();
+    delist((Buffer *)buffer);
+    enlist(launch->parent, (Buffer *)buffer);
+    __atomic_clear(&launch->is_giving, __ATOMIC_RELEASE);
+}
+
 /* Only the first failure is reported. Its values may be arrays, so its buffers move too. */
 static void report_failure(Context *context, int status) {
     Launch *launch = context->launch;
@@ -27,11 +38,8 @@ static void report_failure(Context *context, int status) {
         return;
     __builtin_memcpy(launch->parent->visible.out, context->visible.out,
                      context->call->version->out_slots * sizeof(ol_value));
-    while (context->live) {
-        Buffer *buffer = context->live;
-        delist(buffer);
-        enlist(launch->parent, buffer);
-    }
+    while (context->live)
+        serve_give(&context->visible, (ol_buffer *)context->live);
 }
 
 static void run_parts(Launch *launch, ol_index thread, ol_index team) {

@@ -57,6 +57,7 @@ typedef struct {
     /* Apart from the rest, which is only read while all goes well. */
     _Alignas(64) ol_index next_part;
     ol_index finished_threads;
+    char is_giving; /* locks the parent's list of buffers */
 } Launch;
 
 struct Context {

@@ -93,6 +93,8 @@ class Statements(Calls):
                 self.emit(Leave(self.labels["return"], self.span))
             case syntax.Pragma():
                 self.construct(stmt)
+            case syntax.ForEach() | syntax.Try():
+                self.refuse("it has a `try`, or a `for` over a range")
             case _:
                 self.refuse("a `case` is inside another statement")
         self.span = outer

@@ -1,0 +1,184 @@
+"""Lists that the iterations of a parallel loop append to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from offloom.analysis.aliasing import Aliases
+from offloom.ir import make
+from offloom.ir.lanes import Lanes
+from offloom.ir.make import ONE, ZERO, const
+from offloom.ir.nodes import (
+    ArrayVar,
+    Assign,
+    Atomic,
+    Block,
+    Body,
+    Check,
+    Expr,
+    Extent,
+    If,
+    Leave,
+    Let,
+    Load,
+    Loop,
+    Reduction,
+    Repeat,
+    Return,
+    Stmt,
+    Var,
+    next_serial,
+)
+from offloom.ir.sketch import Sketch
+from offloom.ir.traverse import (
+    assigned_in,
+    bodies,
+    clone,
+    defined_in,
+    free_in,
+    has_loop,
+    introduced,
+    map_bodies,
+    map_statements,
+    operands,
+    substitute,
+    used_in,
+    walk,
+    written_arrays,
+)
+from offloom.ir.types import I64, INDEX
+from offloom.transform.dead_code import remove_dead_code
+
+
+class Growing(NamedTuple):
+    used: Var
+    columns: tuple[ArrayVar, ...]
+
+
+def is_append(stmt: Stmt) -> bool:
+    return isinstance(stmt, Block) and stmt.appends
+
+
+def _list_of(append: Stmt) -> Growing:
+    changed = sorted(assigned_in([append]) - defined_in([append]), key=lambda own: own.serial)
+    (used,) = (own for own in changed if isinstance(own, Var))
+    return Growing(used, tuple(own for own in changed if isinstance(own, ArrayVar)))
+
+
+def lists_of(loop: Loop) -> list[Growing]:
+    """Those from before the loop."""
+    found = dict.fromkeys(_list_of(stmt) for stmt in walk(loop.body) if is_append(stmt))
+    own = defined_in(loop.body) if found else ()
+    return [items for items in found if items.used not in own]
+
+
+def without_appends(loop: Loop) -> Loop:
+    """Their items are still worked out."""
+    lists = lists_of(loop)
+
+    def change(stmt: Stmt) -> Iterator[Stmt]:
+        if not (is_append(stmt) and (items := _list_of(stmt)) in lists):
+            yield stmt
+            return
+        for used in (own for own in free_in((stmt,)) if isinstance(own, Var)):
+            yield from [Let(Var("item", used.type), used, stmt.span)] * (used is not items.used)
+
+    return replace(loop, body=map_statements(loop.body, change))
+
+
+def copy_items(code: Sketch, to: ArrayVar, at: Expr, source: ArrayVar, count: Expr) -> None:
+    with code.loop("i", ZERO, count, parallel=True) as index:
+        for rest in [[ZERO], [ONE]] if to.type.ndim > 1 else [[]]:
+            code.store(to, [make.add(at, index), *rest], Load(source, (index, *rest)))
+
+
+def reserve(code: Sketch, items: Growing, more: Expr, failure: int) -> None:
+    used = code.let("used", items.used)
+    needed = code.let("needed", make.add(used, more))
+    with code.when(make.less(Extent(items.columns[0], 0), needed)):
+        for column in items.columns:
+            shape = [make.add(needed, used), const(2)][: column.type.ndim]
+            larger = code.array("list", column.type.element, shape, "global", failure=failure)
+            copy_items(code, larger, ZERO, column, used)
+            code.emit(Assign(column, larger, code.span))
+
+
+def with_counters(loop: Loop, aliases: Aliases, failure: int) -> Body | None:
+    """Makes room for all that may come, and has each item take its place from an atomic counter.
+
+    None if there is no telling how much that is.
+    """
+    code, counters = Sketch(loop.span), dict[Growing, ArrayVar]()
+    for items in lists_of(loop):
+        most = _most_appends(loop, items, aliases, code)
+        if most is None:
+            return None
+        reserve(code, items, most, failure)
+        counters[items] = code.array("length", I64, [ONE], "global", failure=failure)
+        code.store(counters[items], [ZERO], make.cast(items.used, I64))
+
+    def change(stmt: Stmt) -> Iterator[Stmt]:
+        if not (isinstance(stmt, Block) and stmt.appends and (items := _list_of(stmt)) in counters):
+            yield stmt
+            return
+        slot = Var("slot", I64)
+        yield Atomic("add", counters[items], (ZERO,), const(1, I64), stmt.span, slot)
+        stores = tuple(
+            own for own in stmt.body if not assigned_in([own]) & {items.used, *items.columns}
+        )
+        yield from substitute(stores, {items.used: make.cast(slot, INDEX)})
+
+    code.emit(replace(loop, body=map_statements(loop.body, change)))
+    for items, counter in counters.items():
+        code.assign(items.used, make.cast(Load(counter, (ZERO,)), INDEX))
+    return code.body
+
+
+def _most_appends(loop: Loop, items: Growing, aliases: Aliases, code: Sketch) -> Expr | None:
+    """By a dry run, in which a test of what the loop itself changes goes both ways."""
+    sites = [stmt for stmt in walk(loop.body) if is_append(stmt) and _list_of(stmt) == items]
+    if not has_loop(without_appends(loop).body):
+        return make.mul(make.trips(loop.start, loop.stop), const(len(sites)))
+    written, count = written_arrays(loop.body), Var("count", INDEX, mutable=True)
+    arrays = (own for own in used_in(loop.body) if isinstance(own, ArrayVar))
+    changing = frozenset(a for a in arrays if any(aliases.may_touch(a, b) for b in written))
+    unknown = Lanes(replace(loop, index=Var("none", INDEX)), changing | assigned_in(sites))
+    lost: list[Stmt] = []
+
+    def counted(body: Body) -> Block:
+        """A failed check, or a jump out of it, only ends it."""
+        end = next_serial()
+
+        def visit(body: Body, within: set[int]) -> Iterator[Stmt]:
+            for stmt in body:
+                is_known = not unknown.varies(*operands(stmt), *introduced(stmt))
+                if is_append(stmt):
+                    yield from [Assign(count, make.add(count, ONE), stmt.span)] * (stmt in sites)
+                elif isinstance(stmt, Check) and is_known and not stmt.deferrable:
+                    yield If(make.negate(stmt.condition), (Leave(end, stmt.span),), (), stmt.span)
+                elif isinstance(stmt, Let | Assign) and not unknown.varies(stmt.variable):
+                    yield stmt
+                elif isinstance(stmt, Leave | Return):
+                    is_taken = isinstance(stmt, Leave) and stmt.label in within
+                    yield stmt if is_taken else Leave(end, stmt.span)
+                elif isinstance(stmt, If) and not is_known:
+                    yield from (counted(arm) for arm in bodies(stmt))
+                elif (
+                    bodies(stmt)
+                    and is_known
+                    and not (isinstance(stmt, Repeat) and unknown.part_at(stmt))
+                ):
+                    inner = within | {stmt.label} if isinstance(stmt, Block) else within
+                    yield map_bodies(stmt, lambda own, inner=inner: tuple(visit(own, inner)))  # type: ignore[misc]
+                else:
+                    lost.extend(own for own in walk([stmt]) if own in sites)
+
+        return Block(end, tuple(visit(body, set())), loop.span)
+
+    sums = (Reduction(count, "add"),)
+    dry = replace(loop, body=(counted(loop.body),), reductions=sums)
+    total = Return(0, (count,), loop.span)
+    code.emit(Let(count, ZERO, loop.span), *clone(remove_dead_code((dry, total))[:-1]))
+    return None if lost else code.let("most", count)
