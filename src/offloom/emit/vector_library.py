@@ -11,6 +11,8 @@ from offloom.emit.dialect import C
 from offloom.emit.printer import Printer
 from offloom.ir.types import BOOL, F32, ScalarType
 
+_AHEAD = 1024
+"""In bytes."""
 _PREFIXES = {16: "_mm", 32: "_mm256", 64: "_mm512"}
 _REGISTERS = {16: "__m128", 32: "__m256", 64: "__m512"}
 
@@ -156,9 +158,9 @@ class VectorLibrary:
         zero, at = f"({self._register(whole)}){{0}}", f"({self._register(index)})at"
         parameters = f"{self.type(BOOL)} m, const {C.types[type]} *p, {self.type(index)} at"
         call = f"{name}({zero}, {self.bits()}(m), {at}, p, {type.bits // 8})"
-        return self._function(
-            f"gather_{index.label}", type, own, parameters, lambda: f"return ({own}){call};"
-        )
+        # Processors do not see a stream in gathers, and meshes are numbered nearly in order.
+        body = f"__builtin_prefetch(p + at[0] + {_AHEAD * 8 // type.bits}); return ({own}){call};"
+        return self._function(f"gather_{index.label}", type, own, parameters, lambda: body)
 
     def gather(self, type: ScalarType, index: ScalarType, count: int) -> str:
         """Of the first lanes, by single loads, which suit offsets that are known."""

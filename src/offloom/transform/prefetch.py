@@ -15,7 +15,7 @@ from offloom.ir.nodes import Body, Load, Loop, Prefetch, Stmt, Var
 from offloom.ir.traverse import defined_in, map_bodies, map_statements, replacing, rewrite
 from offloom.transform.levels import linear_in
 
-_LEAST_AHEAD, _MOST_AHEAD = 1024, 1 << 16
+_LEAST_AHEAD, _MOST_AHEAD = 4096, 1 << 16
 """In bytes."""
 
 
