@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import offloom as ol
 from tests.random_programs.data import array, overlapping
 
 """

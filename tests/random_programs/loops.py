@@ -11,6 +11,10 @@ def _inside(w, heading, symbol, counter=None, jumps=()):
     return w.block(heading, counters=counters, trips=(*w.trips, symbol), jumps=jumps)
 
 
+def over(w, dim, i, counts="range"):
+    return _inside(w, f"for {i} in {counts}({dim.symbol}):", dim.symbol, Counter(i, dim.symbol))
+
+
 @contextmanager
 def covering(w, dim):
     """Visits every index of `dim` once, and gives the counter's name."""

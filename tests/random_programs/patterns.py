@@ -16,6 +16,7 @@ from tests.random_programs.expressions import (
 from tests.random_programs.model import (
     CATEGORY,
     DTYPES,
+    THREE,
     N,
     Result,
     Value,
@@ -202,6 +203,44 @@ def histogram(w):
     return True
 
 
+def unordered_histogram(w):
+    """Atomic updates of integers and appends, whose order does not show in the result."""
+    bins, firsts, i = _zeros(w, w.pick(DTYPES["int"]), (N,)), w.fresh("found"), w.fresh("i")
+    seen = _zeros(w, "int32", (N,))
+    w.emit(f"{firsts} = []")
+    with loops.over(w, N, i, "ol.prange"):
+        slot, term = subscripts.indirect(w, N, i), typed(w, bins.type, (), 1)
+        w.emit(f"ol.atomic.{w.pick(['add', 'min', 'max'])}({bins.name}, {slot}, {term.bare})")
+        with w.block(f"if ol.atomic.exchange({seen.name}, {slot}, 1) == 0:"):
+            w.emit(f"{firsts}.append({i})")
+    w.variables += [bins, seen]
+    w.results.append(Result(f"len({firsts})"))
+    return True
+
+
+def explicit_kernel(w):
+    """Groups whose lanes pass values to one another."""
+    type_, name = w.pick(DTYPES[w.category(["int", "float"])]), w.fresh("kernel")
+    result, i, j = _zeros(w, type_, (N, THREE)), w.fresh("i"), w.fresh("i")
+    given = Variable(w.fresh("t"), type_, (N, THREE))
+    w.emit(f"{given.name} = np.empty((n, 3), np.{type_})")
+    with loops.over(w, N, i), loops.over(w, THREE, j):
+        w.emit(f"{given.name}[{i}, {j}] = {typed(w, type_).bare}")
+    w.definitions += [
+        f"def {name}(x, y):",
+        "    for group in ol.outer(len(x)):",
+        "        row = ol.shared(3, x.dtype)",
+        "        for lane in ol.inner(3):",
+        "            row[lane] = x[group, lane]",
+        "        for lane in ol.inner(3):",
+        f"            y[group, lane] = row[{w.pick(['2 - lane', '(lane + 1) % 3', 'group % 3'])}]",
+        "",
+    ]
+    w.emit(f"{name}({given.name}, {result.name})")
+    w.variables.append(result)
+    return True
+
+
 def carried_scalar(w):
     """A scalar that each iteration overwrites: always, only sometimes, or after reading it."""
     if not (target := _target(w)):
@@ -359,4 +398,4 @@ def large_integer(w):
 _PATTERNS = {elementwise: 4, recurrence: 2.5, scalar_reduction: 3, row_reduction: 1.5, search: 1.5}
 _PATTERNS |= {array_reduction: 2, histogram: 2, carried_scalar: 1.5, compaction: 0.7, scratch: 2}
 _PATTERNS |= {shifted_update: 5, chain: 3, time_loop: 1.5, rounded_function: 3}
-_PATTERNS |= {contraction: 4, large_integer: 3}
+_PATTERNS |= {contraction: 4, large_integer: 3, unordered_histogram: 1, explicit_kernel: 1}
