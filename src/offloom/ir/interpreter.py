@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from offloom.ir import nodes as ir
+from offloom.ir.atomics import alone
 from offloom.ir.evaluation import RING_OPERATORS, operator_for
 from offloom.ir.memory import Fault, Reference, allocate, borrow
 from offloom.ir.printer import show
@@ -90,6 +91,7 @@ class _Machine:
         self._threads = threads
         self._flattened = flattened
         self._released = set(_released(function.body))
+        self._given: dict[tuple[int, int], Reference] = {}
         self._values: dict[ir.Variable, Any] = {}
 
     # --- Variables, and values that cross to and from the host ---
@@ -179,13 +181,19 @@ class _Machine:
                 return lambda: None if holds() else fail()
             case ir.Return(outcome, values):
                 return self._end(outcome, values)
+            case ir.Call(kernel=ir.Function() as kernel):
+                return self._kernel(statement, kernel)
+            case ir.Call(native="give" | "take"):
+                return self._hand_over(statement)
+            case ir.Atomic() | ir.Swap():
+                return self.body(alone(statement))
             case ir.Call():
                 return self._host_call(statement)
             case ir.Launch():
                 return self._launch(statement)
             case ir.Release(array):
                 return lambda: self._release(array)
-            case ir.Poll() | ir.Prefetch():
+            case ir.Poll() | ir.Prefetch() | ir.Barrier():
                 return lambda: None
         raise Fault(f"{statement!r} is no statement")
 
@@ -274,6 +282,29 @@ class _Machine:
             raise _Ended(outcome, values())
 
         return end
+
+    def _kernel(self, call: ir.Call, kernel: ir.Function) -> _Action:
+        *body, end = kernel.body
+        assert isinstance(end, ir.Return)
+        given = zip(kernel.parameters, call.values, strict=True)
+        results = zip(call.results, end.values, strict=True)
+        before, after = ([ir.Let(*pair, call.span) for pair in own] for own in (given, results))
+        return self.body((*before, *body, *after))
+
+    def _hand_over(self, call: ir.Call) -> _Action:
+        table, *_, array = *call.values, *call.results
+        assert isinstance(table, ir.ArrayVar) and isinstance(array, ir.ArrayVar)
+
+        def perform() -> None:
+            note = self._reference(table)
+            place = id(note.memory), note.offset
+            if call.native == "give":
+                self._given[place] = self._reference(array)
+                self._given[place].memory.owners += 1
+            else:
+                self._values[array] = self._given.pop(place)
+
+        return perform
 
     def _host_call(self, call: ir.Call) -> _Action:
         values = self._sent(call.values)
