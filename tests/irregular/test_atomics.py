@@ -41,6 +41,16 @@ def test_just_one_iteration_sees_each_old_value(device, dtype):
     assert sorted(tickets) == list(range(n)) and owners.all() and (marks == 7).all()
 
 
+def test_a_counter_that_the_function_makes_is_shared(device, agrees):
+    def count(keys):
+        tally, seen = np.zeros(1, np.int64), np.zeros(len(keys), np.int64)
+        for i in ol.prange(len(keys)):
+            seen[ol.atomic.add(tally, 0, 1)] += keys[i] // keys[i]
+        return tally[0], seen.sum()
+
+    agrees(count, np.arange(1, 10 * size_for(device)))
+
+
 def test_outside_a_prange_they_come_in_order(agrees):
     def ranks(keys):
         counts, out = np.zeros(4, np.int32), np.empty_like(keys)

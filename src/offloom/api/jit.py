@@ -15,6 +15,7 @@ from offloom.api.dispatch import Dispatcher
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import CompileError, DeviceError
 from offloom.support.kinds import FunctionWrapper, exactly
+from offloom.support.schedule import VARIANTS, Schedule
 
 if TYPE_CHECKING:
     from offloom.api.tuning import Tuning
@@ -101,19 +102,29 @@ def jit(
     device: str | None = None,
     exact: bool = False,
     fma: bool = False,
+    variant: str | None = None,
 ) -> JitFunction[P, R]: ...
 @overload
 def jit(
-    *, device: str | None = None, exact: bool = False, fma: bool = False
+    *, device: str | None = None, exact: bool = False, fma: bool = False, variant: str | None = None
 ) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
 def jit(
-    function: Any = None, /, *, device: str | None = None, exact: bool = False, fma: bool = False
+    function: Any = None,
+    /,
+    *,
+    device: str | None = None,
+    exact: bool = False,
+    fma: bool = False,
+    variant: str | None = None,
 ) -> Any:
     """Compiles a function of loops and NumPy expressions. It gives what it gave undecorated.
 
     `exact` keeps the order of reductions too; `fma` allows fused multiply-adds everywhere.
+    `variant` forces one way of sharing out loops over rows of uneven lengths.
     """
-    decorate = functools.partial(jit, device=device, exact=exact, fma=fma)
+    if variant is not None and variant not in VARIANTS:
+        raise ValueError(f"variant must be one of {', '.join(VARIANTS)}, not {variant!r}")
+    decorate = functools.partial(jit, device=device, exact=exact, fma=fma, variant=variant)
     if function is None:
         return decorate
     if isinstance(function, MethodType):
@@ -126,7 +137,8 @@ def jit(
             f"jit takes a function made by def or lambda, not {function!r}; "
             'options go by name, as in jit(device="cpu")'
         )
-    return JitFunction(function, device, Options(exact=bool(exact), fma=bool(fma)))
+    options = Options(bool(exact), bool(fma), Schedule(variant=variant))
+    return JitFunction(function, device, options)
 
 
 kernel = jit

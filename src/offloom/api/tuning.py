@@ -113,6 +113,7 @@ class _Search:
             {name: value}
             for name, values in ALTERNATIVES.items()
             for value in (*values, getattr(self.default.schedule, name))
+            if name != "variant" or self.default.schedule.variant is None
         ]
         done, needed = 0, len(moves)
         while done < needed:

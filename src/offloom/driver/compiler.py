@@ -156,6 +156,7 @@ def lowered(
     speculation: Speculation,
     observe: Observer | None = None,
     gpu: Gpu | None = None,
+    explains: bool = False,
 ) -> tuple[Translation, Planner, Function]:
     observe = observe or (dump if settings.dump_ir() else lambda name, function: None)
 
@@ -170,6 +171,7 @@ def lowered(
         except CallsExactFunction:
             translation = translated(options := options._replace(exact=True, fma=False))
         planner = Planner(options, cpu, gpu, samples=translation.samples if speculation else {})
+        planner.arguments = translation.arguments if explains else {}
         observe("frontend", code := translation.function)
         for run in DEVICE_PASSES if gpu else PASSES:
             code = run(code, planner)
@@ -185,9 +187,10 @@ def compile_function(
     speculation: Speculation,
     observe: Observer | None = None,
     gpu: Gpu | None = None,
+    explains: bool = False,
 ) -> Compilation:
     translation, planner, code = lowered(
-        function, arguments, options, cpu, speculation, observe, gpu
+        function, arguments, options, cpu, speculation, observe, gpu, explains
     )
     with deep_recursion(lambda: _heading(function)):
         emitted = emit_c(code, cpu, gpu)

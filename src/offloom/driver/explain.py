@@ -108,7 +108,9 @@ def explain(
     with contextlib.suppress(DeviceError):  # Nothing was tuned without a C compiler or a cache.
         programs = Programs(function, tuple(arguments), options, find_toolchain(), gpu)
         options = programs.under(stored := programs.stored_schedule()).options
-    compilation = compile_function(function, arguments, options, cpu, Speculation.EXTENTS, gpu=gpu)
+    compilation = compile_function(
+        function, arguments, options, cpu, Speculation.EXTENTS, gpu=gpu, explains=True
+    )
     kinds, home = get_args(RemarkKind), function.__code__.co_filename
     explained = {
         (r.span.file, r.span.line)

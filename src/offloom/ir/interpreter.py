@@ -292,7 +292,7 @@ class _Machine:
         return self.body((*before, *body, *after))
 
     def _hand_over(self, call: ir.Call) -> _Action:
-        table, *_, array = *call.values, *call.results
+        table, array = call.values[0], (*call.values, *call.results)[-1]
         assert isinstance(table, ir.ArrayVar) and isinstance(array, ir.ArrayVar)
 
         def perform() -> None:

@@ -194,6 +194,8 @@ class Loop:
     """Chosen: the iterations run in SIMD lanes or, in a kernel, in the lanes of a group."""
     rare: bool = False
     """The few iterations at the ends of another loop, which are not worth optimising."""
+    fallback: bool = False
+    """It runs only where a twin without checks may not, as when an index is wrong or negative."""
     scans: tuple[Reduction, ...] = ()
     """Proven: only these running totals order the iterations. See `analysis/scans.py`."""
     streams: tuple[ArrayVar, ...] = ()

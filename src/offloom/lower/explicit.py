@@ -63,7 +63,11 @@ class _Lowering:
     def kernel(self, call: Call) -> Body:
         numbers, loop, results = opened(call)
         if loop.unordered:
-            return *numbers, *on_threads(loop, self.planner, self.out_of_memory), *results
+            return (
+                *numbers,
+                *on_threads(loop, self.aliases, self.planner, self.out_of_memory),
+                *results,
+            )
         body = group_arrays.read_first_lane(loop.body)
         body = map_lane_loops(body if body is loop.body else _tidied(body), self._in_rounds)
         body = group_arrays.with_transposes(body)
@@ -75,8 +79,7 @@ class _Lowering:
             loop.span, "parallel", "its groups run on all threads, if there are many"
         )
         alone = Function("", (), (loop,), out_of_memory=self.out_of_memory)
-        quiet = Planner(self.planner.options, self.planner.cpu)
-        return (*numbers, *share_among_threads(alone, quiet).body)
+        return (*numbers, *share_among_threads(alone, self.planner.quiet()).body)
 
     def _in_rounds(self, loop: Loop) -> Body:
         turned = lane_loops.in_rounds(loop)

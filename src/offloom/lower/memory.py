@@ -16,6 +16,7 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Atomic,
     Block,
     Body,
     Call,
@@ -31,6 +32,7 @@ from offloom.ir.nodes import (
     Return,
     Source,
     Stmt,
+    Swap,
     Use,
 )
 from offloom.ir.traverse import (
@@ -73,6 +75,8 @@ def place_scratch_arrays(function: Function, planner: Planner) -> Function:
         for _, sources in bindings(stmt)
         for source in sources
     }
+    # An atomic update of a private array is a plain one.
+    viewed |= {stmt.array for stmt in walk(function.body) if isinstance(stmt, Atomic | Swap)}
     on_stack: dict[Any, Source] = {}
     room = _STACK_BUDGET
     for stmt in walk(function.body):

@@ -11,10 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
+from offloom.analysis.accesses import accesses_in, own_accesses
 from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.reductions import (
     COMPANION,
@@ -31,6 +33,8 @@ from offloom.ir.make import FALSE, LANE, ONE, ROW, TRUE, ZERO, const
 from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
+    Assign,
+    Atomic,
     Barrier,
     Block,
     Body,
@@ -50,6 +54,7 @@ from offloom.ir.nodes import (
     Return,
     Stmt,
     Store,
+    Swap,
     Var,
     next_serial,
 )
@@ -62,7 +67,11 @@ from offloom.ir.traverse import (
     defined_in,
     early_exit,
     map_statements,
+    replacing,
+    rewrite,
+    rewrite_operands,
     substitute,
+    used_in,
     walk,
 )
 from offloom.ir.types import BOOL, INDEX, ScalarType
@@ -95,6 +104,14 @@ class Team:
         ]
         overlaps = frozenset(frozenset((a, b)) for a in shared for b in shared)
         aliases = Aliases(Function("kernel", kernel.parameters, kernel.body, overlaps=overlaps))
+        updated = {s.array for s in walk(kernel.body) if isinstance(s, Atomic | Swap)}
+        self.contested = {
+            array
+            for array in used_in(kernel.body)
+            if isinstance(array, ArrayVar) and array.type.space == "global"
+            if any(aliases.may_touch(array, other) for other in updated)
+        }
+        """Other groups may change them between the loads of two lanes."""
         self.phases = Phases(code, aliases.may_touch)
         self.together = Collectives(
             self.phases, self.lanes, kernel.most_lanes, gpu.dialect == "cuda"
@@ -196,11 +213,11 @@ class Team:
             if is_store:
                 self._by_first_lane(tuple(run))
                 continue
-            for stmt in run:
+            for stmt in (new for old in run for new in self._with_one_view(old)):
                 outer = assigned_in([stmt]) - defined_in([stmt])
                 if isinstance(stmt, Loop) and stmt.vector:
-                    self._share(stmt, is_last and stmt is body[-1] and not tail)
-                elif not (_is_shared(stmt) or written_in((stmt,)) or contains([stmt], Poll)):
+                    self._share(stmt, is_last and stmt in body[-1:] and not tail)
+                elif not (_is_shared(stmt) or self._is_for_one_lane(stmt)):
                     with self.phases.phase():
                         code.emit(*self._with_exits((stmt,)))
                 elif (
@@ -218,6 +235,26 @@ class Team:
                         self.together.broadcast(changed, self.is_first)
         if tail:
             self._by_first_lane(tail, is_last=True)
+
+    def _is_for_one_lane(self, stmt: Stmt) -> bool:
+        is_contested = any(access.array in self.contested for access in accesses_in((stmt,)))
+        return bool(written_in((stmt,))) or is_contested or contains([stmt], Poll)
+
+    def _with_one_view(self, stmt: Stmt) -> Body:
+        """What the statement itself learns of contested elements, it gets through a variable."""
+        code = Sketch(stmt.span)
+        if isinstance(stmt, Atomic | Swap) and (seen := stmt.variable):
+            shared, own = code.mutable(seen.name, const(0, seen.type)), Var("old", seen.type)
+            update = replace(stmt, variable=own), Assign(shared, own, stmt.span)
+            code.emit(Block(next_serial(), update, stmt.span), Let(seen, shared, stmt.span))
+        elif isinstance(stmt, Let | If | Loop | Check):
+            loads = (
+                Load(a.array, a.indices) for a in own_accesses(stmt) if a.array in self.contested
+            )
+            seen_by = {load: code.mutable("seen", const(0, load.type)) for load in loads}
+            code.emit(*(Assign(shared, load, stmt.span) for load, shared in seen_by.items()))
+            code.emit(_with_loads(stmt, seen_by) if seen_by else stmt)
+        return code.body or (stmt,)
 
     def _by_first_lane(self, body: Body, is_last: bool = False) -> None:
         with self._apart(is_last), self.code.when(self.is_first):
@@ -327,6 +364,15 @@ class Team:
 
         rounds = make.pieces(count, make.mul(self.lanes, turn))
         self.phases.around(Loop(number, ZERO, rounds, loop.body, loop.span), one_round)
+
+
+def _with_loads(stmt: Stmt, values: dict[Load, Var]) -> Stmt:
+    """A load that is part of another's subscript may have been replaced before that one is met."""
+    inner = replacing(values)
+    keys = {
+        Load(k.array, tuple(rewrite(i, inner) for i in k.indices)): v for k, v in values.items()
+    }
+    return rewrite_operands(stmt, replacing(keys))
 
 
 def _is_shared(stmt: Stmt) -> bool:

@@ -1,185 +1,52 @@
-"""Cut parallel loops into parts that run on threads.
-
-Each part has its own partial result for each reduction, and they are combined in order, so the
-result does not depend on which thread ran what. The first part works on the real array or starts
-from the real value, so a loop that stays in one part computes what the serial loop would.
-"""
+"""Run parallel loops on the CPU's threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
-from offloom.analysis.reductions import COMPANION, combine, identity, merged
-from offloom.ir import make
-from offloom.ir.make import ONE, ZERO
-from offloom.ir.nodes import (
-    Alloc,
-    ArrayVar,
-    Assign,
-    Body,
-    Expr,
-    Function,
-    If,
-    Launch,
-    Let,
-    Load,
-    Loop,
-    Repeat,
-    Source,
-    Stmt,
-    Store,
-    Var,
-    View,
-)
-from offloom.ir.traverse import map_bodies, substitute, walk
-from offloom.ir.types import INDEX, ArrayType
+from offloom.analysis.aliasing import Aliases
+from offloom.ir.nodes import Body, Expr, Function, Loop, Repeat, Stmt
+from offloom.ir.traverse import map_bodies, walk
+from offloom.lower.parts import Split
+from offloom.lower.ragged import Sharing, Survey, share_rows
 from offloom.plan.planner import Planner
-from offloom.plan.threads import (
-    MOST_PARTS,
-    THREADS,
-    Homebound,
-    parts_for,
-    remark_on_inner_loops,
-    second_level,
-)
-from offloom.support.span import Span
-
-_GRAIN = 32
-"""The parts of a vector loop are whole multiples of this, so that only the last has a remainder."""
+from offloom.plan.ragged import on_the_cpu
+from offloom.plan.threads import Homebound, parts_for, remark_on_inner_loops, second_level
+from offloom.transform.ragged import ragged
 
 
 def share_among_threads(function: Function, planner: Planner) -> Function:
-    homebound = Homebound(function)
+    homebound, aliases, failure = Homebound(function), Aliases(function), function.out_of_memory
 
-    def split(loop: Loop, parts: Expr) -> list[Stmt]:
-        return Split(loop, parts, function.out_of_memory).statements()
+    def split(loop: Loop, parts: Expr) -> Body:
+        return tuple(Split(loop, parts, failure).statements())
+
+    wanted = partial(parts_for, planner=planner.quiet(), homebound=homebound)
+    sharing = Sharing(lambda own: tuple(own.statements()), wanted, failure)
+
+    def shared(loop: Loop) -> Body | None:
+        survey = Survey(rows) if (rows := ragged(loop, aliases)) else None
+        loop = survey.rows.loop if survey else loop
+        if (parts := parts_for(loop, planner, homebound, survey.mean if survey else None)) is None:
+            return None
+        remark_on_inner_loops(loop, planner)
+        if survey:
+            variant = on_the_cpu(survey.rows, planner)
+            return *survey.code.body, *share_rows(survey, variant, parts, sharing)
+        if (second := second_level(loop)) and (
+            more := parts_for(second, planner, homebound)
+        ) is not None:
+            loop = replace(loop, body=(*loop.body[:-1], *split(second, more)))
+        return split(loop, parts)
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []
         for stmt in body:
-            if not isinstance(stmt, Loop) or (parts := parts_for(stmt, planner, homebound)) is None:
-                result.append(map_bodies(stmt, visit))
-                continue
-            remark_on_inner_loops(stmt, planner)
-            if (second := second_level(stmt)) and (
-                more := parts_for(second, planner, homebound)
-            ) is not None:
-                stmt = replace(stmt, body=(*stmt.body[:-1], *split(second, more)))
-            result += split(stmt, parts)
+            result += (isinstance(stmt, Loop) and shared(stmt)) or [map_bodies(stmt, visit)]
         return tuple(result)
 
     for stmt in walk(function.body):
         if isinstance(stmt, Repeat):
             planner.remark(stmt.span, "serial", "each iteration of a `while` decides on the next")
     return replace(function, body=visit(function.body))
-
-
-class Split:
-    def __init__(self, loop: Loop, wanted: Expr, out_of_memory: int) -> None:
-        self.loop, self.span, self.out_of_memory = loop, loop.span, out_of_memory
-        self.before: list[Stmt] = []
-        self.opening: list[Stmt] = []
-        self.closing: list[Stmt] = []
-        self.after: list[Stmt] = []
-        self.own: dict[Any, Source] = {}
-        shape = (make.const(MOST_PARTS),)
-        self.partials = {
-            target: ArrayVar("partials", make.dense_type(target.type, shape, "private"))
-            for target, _ in loop.reductions
-            if isinstance(target, Var)
-        }
-        self.part = Var("part", INDEX)
-        self.parts = self._let(self.before, "parts", wanted)
-
-    def _let(self, body: list[Stmt], name: str, value: Expr) -> Var:
-        body.append(Let(variable := Var(name, value.type), value, self.span))
-        return variable
-
-    def statements(self) -> list[Stmt]:
-        loop, span = self.loop, self.span
-        start = self._let(self.before, "start", loop.start)
-        stop = self._let(self.before, "stop", make.op("max", loop.stop, start))
-        trips = make.sub(stop, start)
-        share = make.add(make.op("floordiv", make.sub(trips, ONE), self.parts), ONE)
-        if loop.vector:
-            rounded = make.op("and", make.add(share, make.const(_GRAIN - 1)), make.const(-_GRAIN))
-            share = make.select(
-                make.at_most(make.mul(make.const(_GRAIN), THREADS), trips), rounded, share
-            )
-        size = self._let(
-            self.before, "size", make.select(make.equal(self.parts, ONE), trips, share)
-        )
-        first = self._let(self.opening, "first", make.add(start, make.mul(self.part, size)))
-        end = self._let(
-            self.opening, "end", make.add(first, make.op("min", size, make.sub(stop, first)))
-        )
-        for target, operator in loop.reductions:
-            if isinstance(target, Var):
-                self._scalar(target, operator)
-            else:
-                self._array(target, operator)
-        own = substitute((replace(loop, start=first, stop=end),), self.own)
-        launch = Launch(self.part, self.parts, (*self.opening, *own, *self.closing), span)
-        other = Var("part", INDEX)
-        theirs = {target: Load(partials, (other,)) for target, partials in self.partials.items()}
-        if merges := [Assign(*item, span) for item in merged(loop.reductions, theirs).items()]:
-            self.after.append(Loop(other, ONE, self.parts, tuple(merges), span))
-        return [*self.before, launch, *self.after]
-
-    def _scalar(self, target: Var, operator: str) -> None:
-        span, partials = self.span, self.partials[target]
-        self.before.append(
-            Let(partials, Alloc((make.const(MOST_PARTS),), False, self.out_of_memory), span)
-        )
-        start: Expr = self._let(self.before, target.name, target)
-        if operator != COMPANION:
-            start = make.select(make.equal(self.part, ZERO), start, identity(operator, target.type))
-        self.own[target] = total = Var(target.name, target.type, mutable=True)
-        self.opening.append(Let(total, start, span))
-        self.closing.append(Store(partials, (self.part,), total, span))
-        self.after.append(Assign(target, Load(partials, (ZERO,)), span))
-
-    def _array(self, target: ArrayVar, operator: str) -> None:
-        span, element, shape = self.span, target.type.element, make.shape_of(target)
-        # Rows are padded, so that no two threads write to one cache line.
-        room = (make.sub(self.parts, ONE), make.add(make.product(shape), make.const(64)))
-        copies = ArrayVar("copies", make.dense_type(element, room))
-        self.before.append(Let(copies, Alloc(room, False, self.out_of_memory), span))
-
-        def copy_of(part: Expr) -> tuple[ArrayVar, Stmt]:
-            view = View(copies, (make.sub(part, ONE), ZERO), shape, make.dense_strides(shape))
-            return (copy := ArrayVar("copy", make.dense_type(element, shape))), Let(
-                copy, view, span
-            )
-
-        copy, view = copy_of(self.part)
-        known = zip(target.type.strides, copy.type.strides, strict=True)
-        type = ArrayType(element, tuple(a if a == b else None for a, b in known), target.type.dense)
-        either = ArrayVar(target.name, type, mutable=True)
-        self.own[target] = mine = ArrayVar(target.name, type)
-        clear = _each(shape, lambda at: Store(copy, at, identity(operator, element), span), span)
-        self.opening += [
-            Let(either, target, span),
-            If(make.less(ZERO, self.part), (view, clear, Assign(either, copy, span)), (), span),
-            Let(mine, either, span),
-        ]
-        other = Var("part", INDEX)
-        theirs, view = copy_of(other)
-        merge = _each(
-            shape,
-            lambda at: Store(
-                target, at, combine(operator, Load(target, at), Load(theirs, at)), span
-            ),
-            span,
-        )
-        self.after.append(Loop(other, ONE, self.parts, (view, merge), span))
-
-
-def _each(shape: Sequence[Expr], statement: Callable[[tuple[Expr, ...]], Stmt], span: Span) -> Stmt:
-    indices = tuple(Var("i", INDEX) for _ in shape)
-    nest = statement(indices)
-    for index, extent in reversed(list(zip(indices, shape, strict=True))):
-        nest = Loop(index, ZERO, extent, (nest,), span, parallel=True, vector=index is indices[-1])
-    return nest

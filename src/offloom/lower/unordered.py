@@ -6,6 +6,9 @@ threads, a copy of the loop runs that needs none of this.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from offloom.analysis.aliasing import Aliases
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
@@ -25,27 +28,47 @@ from offloom.ir.nodes import (
 from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import bodies, clone, map_statements
 from offloom.ir.types import I64, INDEX
+from offloom.lower.parts import Split
 from offloom.lower.polls import insert_polls
-from offloom.lower.threads import Split
+from offloom.lower.ragged import Sharing, Survey, share_rows
 from offloom.plan.planner import Planner
+from offloom.plan.ragged import on_the_cpu
 from offloom.plan.threads import MOST_PARTS, Homebound, parts_for
-from offloom.transform import appends
+from offloom.transform import appends, pushes
 from offloom.transform.enclose import for_one_thread
+from offloom.transform.ragged import ragged
 
 _WORDS = const(6)
 """That describe an array of up to two axes."""
 
 
-def on_threads(loop: Loop, planner: Planner, failure: int) -> Body:
-    code, alone = Sketch(loop.span), clone(for_one_thread((loop,)))
-    if (wanted := parts_for(loop, planner, Homebound(Function("", (), ())))) is None:
-        code.emit(*alone)
-    else:
-        split = Split(loop, parts := code.let("parts", wanted), failure)
-        for items in appends.lists_of(loop):
+def on_threads(loop: Loop, aliases: Aliases, planner: Planner, failure: int) -> Body:
+    homebound = Homebound(Function("", (), ()))
+
+    def statements(split: Split) -> Body:
+        for items in appends.lists_of(replace(split.loop, body=split.body)):
             _join(split, items, failure)
-        shared = map_statements(tuple(split.statements()), _unwrapped)
-        code.emit(If(make.equal(parts, ONE), alone, shared, loop.span))
+        if batched := pushes.batched(split.body, split.loop.index, aliases):
+            split.body = batched.body
+            split.opening += batched.opening
+            split.closing += batched.closing
+        return tuple(split.statements())
+
+    survey = Survey(rows) if (rows := ragged(loop, aliases)) else None
+    loop = survey.rows.loop if survey else loop
+    if (wanted := parts_for(loop, planner, homebound, survey.mean if survey else None)) is None:
+        return insert_polls(Function("", (), for_one_thread((loop,))), planner).body
+    code = survey.code if survey else Sketch(loop.span)
+    alone, parts = clone(for_one_thread((loop,))), code.let("parts", wanted)
+    is_alone = make.all_of(make.equal(parts, ONE), survey.is_light if survey else make.TRUE)
+    if survey:
+        sharing = Sharing(
+            statements, lambda own: parts_for(own, planner.quiet(), homebound), failure
+        )
+        shared = share_rows(survey, on_the_cpu(survey.rows, planner), parts, sharing)
+    else:
+        shared = statements(Split(loop, parts, failure))
+    code.emit(If(is_alone, alone, map_statements(shared, _unwrapped), loop.span))
     return insert_polls(Function("", (), code.body), planner).body
 
 

@@ -161,7 +161,8 @@ class Work(NamedTuple):
     """All iterations take about as long."""
 
 
-def work_of(loop: Loop) -> Work:
+def work_of(loop: Loop, usual: Expr | None = None) -> Work:
+    """`usual` is a float, for the inner loops whose lengths cannot be told."""
     inner = defined_in([loop])
     values: dict[Any, Expr] = {}
     uneven: list[Stmt] = []
@@ -179,7 +180,7 @@ def work_of(loop: Loop) -> Work:
             start, stop = stmt.start, stmt.stop
         elif inner.intersection(variables(stmt.start, stmt.stop)):
             uneven.append(stmt)
-        trips: Expr = make.const(_UNKNOWN_TRIPS)
+        trips: Expr = usual or make.const(_UNKNOWN_TRIPS)
         if start is not None and stop is not None:
             trips = make.op("max", make.sub(stop, start), make.ZERO)
             values[stmt.index] = make.add(start, make.op("shr", trips, make.ONE))

@@ -38,17 +38,18 @@ from offloom.plan.grids import plain_grid, staged_grid
 from offloom.plan.kernels import Launcher, with_polls
 from offloom.plan.parts import Partition
 from offloom.plan.planner import Planner
+from offloom.plan.ragged import LEAST_SHARED
+from offloom.plan.row_kernels import RowKernels, Variant
 from offloom.target.gpu import WARP
 from offloom.transform.flatten import flatten
 from offloom.transform.fused_sums import fuse_sums
 from offloom.transform.nests import Nest, nest_of, total_of
+from offloom.transform.ragged import ragged
 from offloom.transform.scratch import Scratch
 from offloom.transform.segment import Parts, around_only_loop, can_segment, segment
 from offloom.transform.unroll import is_short
 from offloom.transform.updates import with_atomics
 
-_LEAST_SHARED = 16
-"""An inner loop with fewer iterations is not worth a team."""
 _LEAST_SEGMENT = 64
 """Iterations for each lane, in a segment of a reduction."""
 _LAUNCH_CYCLES = 20_000
@@ -61,11 +62,6 @@ class Launches(NamedTuple):
     host: Body
     finish: Body
     """What one group must run in step afterwards. It assigns the targets of the reductions."""
-
-
-class _Variant(NamedTuple):
-    condition: Expr
-    build: Callable[[], object]
 
 
 class _Inner(NamedTuple):
@@ -81,7 +77,7 @@ def is_shareable(stmt: Stmt) -> bool:
     is_free = isinstance(stmt, Loop) and (
         stmt.scans or (stmt.parallel and not reduces_arrays(stmt))
     )
-    return bool(is_free) and not is_short(stmt, _LEAST_SHARED - 1)  # type: ignore[arg-type]
+    return bool(is_free) and not is_short(stmt, LEAST_SHARED - 1)  # type: ignore[arg-type]
 
 
 class Mapper:
@@ -94,7 +90,8 @@ class Mapper:
         self.gpu = launcher.gpu
         self.capacity = self.gpu.units * self.gpu.lanes_per_unit
 
-    def launches(self, loop: Loop, cells: Mapping[Any, Expr]) -> Launches:
+    def launches(self, loop: Loop, cells: Mapping[Any, Expr], memory: Sketch | None) -> Launches:
+        """`memory` is as `RowKernels` wants it."""
         facts, host = self.facts, Sketch(loop.span)
         (flat,) = map_loops((loop,), facts, lambda s: [(_is_stream(s) and flatten(s, facts)) or s])
         assert isinstance(flat, Loop)
@@ -107,14 +104,13 @@ class Mapper:
         if nest.scans:
             partition.scan(with_polls(nest.body), cells)
         else:
-            _choose(
-                self._variants(nest, partition, host, may_stage=_depth(flat) == _depth(loop)), host
-            )
+            may_stage = _depth(flat) == _depth(loop)
+            _choose(self._variants(nest, partition, host, may_stage, memory), host)
         return Launches(host.body, partition.finish())
 
     def _variants(
-        self, nest: Nest, partition: Partition, host: Sketch, may_stage: bool
-    ) -> Iterator[_Variant]:
+        self, nest: Nest, partition: Partition, host: Sketch, may_stage: bool, memory: Sketch | None
+    ) -> Iterator[Variant]:
         """In order of preference. The last one always applies.
 
         Staging tests indices against their axes, which those of flattened loops run past.
@@ -125,6 +121,11 @@ class Mapper:
         if not self.planner.options.exact:
             whole = fuse_sums(replace(nest.loops[0], body=nest.body, reductions=nest.reductions))
             nest = replace(nest, body=map_statements(whole.body, lambda stmt: [fuse_sums(stmt)]))
+        if len(nest.loops) == 1 and (rows := ragged(nest.as_loop(), self.launcher.aliases)):
+            yield from RowKernels(
+                rows, partition, self.planner, self._shared_out, memory
+            ).variants()
+            return
         inner, parts = self._inner(nest), around_only_loop(nest)
         is_plain = not (partition.scalars or partition.scratch.rooms)
         placed = (
@@ -145,7 +146,7 @@ class Mapper:
             cycles, count = costs.work_of(original.as_loop()).cycles, make.cast(total, F64)
             least = make.mul(make.mul(count, count), const(_LAUNCH_CYCLES, F64))
             is_long = make.at_most(const(4 * _LEAST_SEGMENT**2), inner.trips)
-            yield _Variant(
+            yield Variant(
                 make.all_of(make.less(total, const(few)), is_long, make.less(least, cycles)),
                 lambda: host.emit(*self.offload(partition.one_by_one(original.body))),
             )
@@ -158,13 +159,13 @@ class Mapper:
             names = ", ".join(f"'{array.name}'" for array in staged.arrays)
             message = f"reads {names} from local memory, in tiles of {staged.tile}"
             self.planner.remark(nest.span, "staged", message)
-            yield _Variant(staged.condition, partial(host.emit, staged.launch))
+            yield Variant(staged.condition, partial(host.emit, staged.launch))
         if inner and (self.gpu.team_lanes > 1 or inner.along_memory):
-            least_trips = _LEAST_SHARED * (1 if inner.along_memory else 4)
+            least_trips = LEAST_SHARED * (1 if inner.along_memory else 4)
             is_idle = (
                 make.TRUE if inner.along_memory else make.less(total, const(self.capacity // 4))
             )
-            yield _Variant(
+            yield Variant(
                 make.all_of(is_idle, make.at_most(const(least_trips), inner.trips)),
                 partial(self._by_teams, nest, partition, inner.trips),
             )
@@ -175,13 +176,13 @@ class Mapper:
             fits = make.all_of(make.at_most(size, const(room)), make.at_most(size, total))
             if array.type.ndim and array.type.element.bits >= 32:
                 copied = Reduction(array, operator), room
-                yield _Variant(fits, partial(partition.by_lanes, with_polls(nest.body), copied))
+                yield Variant(fits, partial(partition.by_lanes, with_polls(nest.body), copied))
         # A grid would leave a few long iterations all to one core.
         is_uneven = self.gpu.emulated and nest.loops[0].declared and has_loop(nest.body)
         if is_plain and not is_uneven:
-            yield _Variant(make.TRUE, partial(plain_grid, placed, self.launcher, host))
+            yield Variant(make.TRUE, partial(plain_grid, placed, self.launcher, host))
         else:
-            yield _Variant(make.TRUE, partial(partition.by_lanes, with_polls(nest.body)))
+            yield Variant(make.TRUE, partial(partition.by_lanes, with_polls(nest.body)))
 
     def _by_teams(self, nest: Nest, partition: Partition, trips: Expr) -> None:
         full, warp = self.gpu.team_lanes, min(WARP, self.gpu.team_lanes)
@@ -194,7 +195,7 @@ class Mapper:
 
     def _segmented(
         self, nest: Nest, parts: Parts, inner: _Inner, total: Expr, host: Sketch
-    ) -> _Variant:
+    ) -> Variant:
         """For a few long reductions."""
         width = self.gpu.group_lanes if inner.along_memory else 1
         wanted = make.op("quotient", const(2 * self.capacity // width), make.op("max", total, ONE))
@@ -212,7 +213,7 @@ class Mapper:
                 plain_grid(first, self.launcher, host)
             self._by_teams(second, Partition(second, scratch, self.launcher, host), segments)
 
-        return _Variant(make.at_most(const(4), count), build)
+        return Variant(make.at_most(const(4), count), build)
 
     # --- Loops and memory ---
 
@@ -264,7 +265,7 @@ class Mapper:
                     gain += self._cost(shared.body, nest.indices[-1])
                     gain -= self._cost(shared.body, shared.indices[-1])
                 elif isinstance(stmt, Loop | Repeat) and not any(map(is_shareable, walk([stmt]))):
-                    if isinstance(stmt, Repeat) or not is_short(stmt, _LEAST_SHARED):
+                    if isinstance(stmt, Repeat) or not is_short(stmt, LEAST_SHARED):
                         return False
                 else:
                     around = [*loops, stmt] if isinstance(stmt, Loop) else loops
@@ -321,7 +322,7 @@ def _depth(loop: Loop) -> int:
     return sum(isinstance(stmt, Loop) for stmt in walk([loop]))
 
 
-def _choose(variants: Iterator[_Variant], host: Sketch) -> None:
+def _choose(variants: Iterator[Variant], host: Sketch) -> None:
     """Has the host take the first one whose condition holds."""
     condition, build = next(variants)
     if condition == make.TRUE:

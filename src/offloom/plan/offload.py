@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar, cast
 
@@ -41,6 +42,7 @@ from offloom.ir.nodes import (
     Store,
     Var,
     Variable,
+    next_serial,
 )
 from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import (
@@ -66,10 +68,13 @@ from offloom.plan.groups import launch_groups
 from offloom.plan.kernels import Launcher, missing_arithmetic, obstacle_to_kernel, with_polls
 from offloom.plan.mapping import Mapper
 from offloom.plan.planner import Planner
+from offloom.plan.previews import row_lengths
+from offloom.plan.thin_loops import with_thin_steps
 from offloom.support.remarks import Refusal
 from offloom.support.span import Span
 from offloom.transform.dead_code import without_checks
 from offloom.transform.enclose import opened
+from offloom.transform.ragged import ragged
 from offloom.transform.scratch import Scratch
 
 NUMBERS = "<numbers>"
@@ -83,9 +88,12 @@ S = TypeVar("S", bound=Stmt)
 
 def offload(function: Function, planner: Planner) -> Function:
     offloader = _Offloader(function, planner)
+    planner.preview = partial(row_lengths, function=function, arguments=planner.arguments)
     body = offloader.body(function.body, kernels_follow=False)
     planner.has_offloaded = True
-    return replace(function, body=(*offloader.cells.allocations(function), *body))
+    return replace(
+        function, body=(*offloader.cells.allocations(function), *offloader.memory.body, *body)
+    )
 
 
 class _Cells:
@@ -150,6 +158,12 @@ class _Offloader:
         self.mapper = Mapper(planner, self.facts, self.launcher, self._one_by_one)
         self.cells = _Cells()
         self.level = _Level({}, set(), {})
+        self.memory, self.born = Sketch(function.body[0].span), next_serial()
+        """What is remembered from one launch to the next; and the first serial of new variables."""
+        self.outermost: Stmt | None = None
+        """Of the loops that the host is in."""
+        self.thin: set[int] = set()
+        """The labels of the blocks that one group runs."""
         resident = set(map(self.families.of, function.resident))
         self.arguments = {self.families.of(p) for p in function.parameters} - resident
         """The families that are sure to end up on the host."""
@@ -192,7 +206,9 @@ class _Offloader:
                 self._nest(stmt)
                 return
             self.planner.remark(stmt.span, "host", f"is not one kernel, since {obstacle.reason}")
-        if isinstance(stmt, Call) and stmt.effect == "device":
+        if isinstance(stmt, Block) and stmt.label in self.thin:
+            self._join(stmt, "device")
+        elif isinstance(stmt, Call) and stmt.effect == "device":
             self._flush()
             (call,) = substitute((stmt,), self._fetch(free_in((stmt,)), stmt.span))
             assert isinstance(call, Call)
@@ -229,6 +245,7 @@ class _Offloader:
             loop = replace(loop, body=(*self.level.stretch, *loop.body))
             self.level.stretch = []
         self._flush()
+        memory = self.memory if self._has_the_same_rows_each_time(loop) else None
         loop = self._with_plain_operands(loop)
         targets = {target for target, _ in loop.reductions + loop.scans}
         bounds = [end for s in walk([loop]) if isinstance(s, Loop) for end in (s.start, s.stop)]
@@ -240,10 +257,22 @@ class _Offloader:
         loop = replace(loop, body=(*read, *substitute(body, own)))
         starts, _ = self.cells.read((target for target, _ in loop.scans), loop.span)
         self._prepare((*starts, loop), "device")
-        host, finish = self.mapper.launches(loop, self.cells.of)
+        host, finish = self.mapper.launches(loop, self.cells.of, memory)
         self.level.done += host
         for stmt in finish:
             self._join(stmt, "device")
+
+    def _has_the_same_rows_each_time(self, loop: Loop) -> bool:
+        if self.outermost is None or not (rows := ragged(loop, self.launcher.aliases)):
+            return False
+        code, around = Sketch(loop.span), (self.outermost,)
+        rows.length(code, loop.index)
+        changing = defined_in(around) | assigned_in(around)
+        written = set(map(self.families.of, written_in(around)))
+        return not any(
+            v in changing or v.serial > self.born or self.families.of(v) in written
+            for v in free_in((replace(loop, body=code.body),))
+        )
 
     def _can_sink_stretch(self, loop: Loop) -> bool:
         """Whether it only defines numbers for this nest, which each lane can as well work out."""
@@ -274,6 +303,9 @@ class _Offloader:
     def _around_kernels(self, stmt: Stmt) -> None:
         self._flush()
         stmt = self._with_plain_operands(stmt)
+        if isinstance(stmt, Repeat) and (thin := self._with_thin_steps(stmt)):
+            self._compound(thin, self._descend)
+            return
         is_tiny = (
             sides.has_tiny_launches(stmt, _is_nest)
             if isinstance(stmt, Loop | Repeat)
@@ -286,16 +318,27 @@ class _Offloader:
         self.planner.remark(stmt.span, "host", message)
         self._either(is_tiny, stmt, "host", lambda: (self._descend(stmt),))
 
+    def _with_thin_steps(self, loop: Repeat) -> Repeat | None:
+        thin = with_thin_steps(loop, self.launcher.aliases)
+        if thin is None or not self._can_go(thin.kernel, may_be_endless=True):
+            return None
+        self.thin.add(thin.kernel.label)
+        message = "one group runs its small steps without the host, which launches the large ones"
+        self.planner.remark(loop.span, "variant", message)
+        return thin.loop
+
     def _descend(self, stmt: Stmt) -> Stmt:
-        follow = self.level.kernels_follow
+        follow, outermost = self.level.kernels_follow, self.outermost
         if isinstance(stmt, Loop | Repeat):
-            follow = True
+            follow, self.outermost = True, outermost or stmt
             self._note(tuple(s for s in walk([stmt]) if _is_nest(s) and s is not stmt))
         if isinstance(stmt, Loop):
             if stmt.parallel:
                 self.planner.obstacles[stmt.span] = "the host starts its inner loops in turn"
             stmt = replace(stmt, parallel=False, reductions=(), scans=())
-        return descend(stmt, self.facts, lambda body: self.body(body, follow))
+        stmt = descend(stmt, self.facts, lambda body: self.body(body, follow))
+        self.outermost = outermost
+        return stmt
 
     def _either(
         self, condition: Expr, stmt: Stmt, side: Side, otherwise: Callable[[], Body]
@@ -393,11 +436,11 @@ class _Offloader:
         loads = (n for n in nodes(branch.condition) if isinstance(n, Load))
         return any(self.families.of(load.array) in self.written for load in loads)
 
-    def _can_go(self, stmt: Stmt) -> bool:
+    def _can_go(self, stmt: Stmt, may_be_endless: bool = False) -> bool:
         outer = (*introduced(stmt), *(assigned_in([stmt]) - defined_in([stmt])))
         return (
             not any(isinstance(v, ArrayVar) or v.type is WIDE for v in outer)
-            and not contains([stmt], Repeat)
+            and (may_be_endless or not contains([stmt], Repeat))
             and not self._obstacle(stmt, in_grid=False)
             and not missing_arithmetic((stmt,), self.gpu)
         )
@@ -472,7 +515,7 @@ class _Offloader:
                 assert isinstance(variable, Var)
                 code.emit(self.cells.write(variable, own.get(variable, variable), body[-1]))
         self._prepare(code.body, "device")
-        in_step = any(isinstance(stmt, Loop) and stmt.vector for stmt in body)
+        in_step = any(isinstance(stmt, Loop) and stmt.vector for stmt in walk(body))
         code.statements = list(with_polls(code.body))
         lanes = make.const(self.gpu.team_lanes if in_step else 1)
         self._emit(self.launcher.enqueue(code, make.ONE, lanes, in_step=in_step))

@@ -56,6 +56,8 @@ class Partition:
         self.resident = max(gpu.units * gpu.lanes_per_unit // gpu.group_lanes, _FEWEST_RESIDENT)
         self.most = self.resident * _WAVES
         self.parts = host.mutable("parts", ZERO) if self.scalars else None
+        self.others: list[Partition] = []
+        """Those that do a share of this nest's work."""
         self.partials: dict[Any, ArrayVar] = {
             target: host.array(
                 "partials", type_of(target), [const(self.most)], "global", home="numbers"
@@ -65,7 +67,8 @@ class Partition:
 
     def finish(self) -> Body:
         """What a group must then run in step."""
-        return (self._merging(self.parts, {}),) if self.parts else ()
+        own = (self._merging(self.parts, {}),) if self.parts else ()
+        return (*own, *(stmt for other in self.others for stmt in other.finish()))
 
     def _merging(self, count: Expr, renamed: dict[Any, Any]) -> Loop:
         part = Var("part", INDEX)

@@ -36,6 +36,7 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import assigned_in, bodies, contains, defined_in, map_statements, walk
 from offloom.plan.offload import NUMBERS
 from offloom.plan.planner import Planner
+from offloom.plan.row_kernels import LENGTHS
 
 
 def place_data(function: Function, planner: Planner) -> Function:
@@ -115,6 +116,8 @@ def _moves_no_more(boxes: list[Box], uses: list[Use]) -> bool:
 
 
 def _remark_on_traffic(use: Use, planner: Planner) -> None:
+    if use.array.name == LENGTHS:
+        return
     if use.array.name == NUMBERS:
         message = "the host waits for a number from the device, in each iteration"
     else:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from offloom.ir.nodes import Const, Expr, Loop, Variable
 from offloom.support.boundary import Options
@@ -30,12 +31,21 @@ class Planner:
     samples: Mapping[Expr, Const] = field(default_factory=dict)
     """The integers and extents of the first call, on which guards may rest."""
 
+    arguments: Mapping[Variable, Any] = field(default_factory=dict)
+    """The first call's arrays and integers. They serve remarks alone."""
+    preview: Callable[[Any], Any] = lambda rows: None
+    """The lengths that ragged rows have with those."""
+
     has_offloaded: bool = False
     """The kernels are made, so what is decided now concerns the host's code."""
 
     @property
     def schedule(self) -> Schedule:
         return self.options.schedule
+
+    def quiet(self) -> Planner:
+        """One whose remarks go nowhere."""
+        return Planner(self.options, self.cpu, self.gpu)
 
     def obstacle_of(self, loop: Loop) -> str:
         return self.obstacles.get(loop.span, IN_ORDER)

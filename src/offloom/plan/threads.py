@@ -64,8 +64,13 @@ class Homebound:
         return _MOVING_COST * max(cost, 5) if moves and is_light else 1
 
 
-def parts_for(loop: Loop, planner: Planner, homebound: Homebound) -> Expr | None:
-    """How many parts to cut the loop into; None if it never runs on threads."""
+def parts_for(
+    loop: Loop, planner: Planner, homebound: Homebound, usual: Expr | None = None
+) -> Expr | None:
+    """How many parts to cut the loop into; None if it never runs on threads.
+
+    `usual` is the length of its rows, if they are ragged.
+    """
     if loop.rare:
         return None
     if not loop.parallel:
@@ -75,7 +80,7 @@ def parts_for(loop: Loop, planner: Planner, homebound: Homebound) -> Expr | None
     if copied and has_loop(loop.body) and not costs.walks_over_data(loop):
         planner.remark(loop.span, "serial", "every iteration updates the same elements")
         return None
-    cycles, even = costs.work_of(loop)
+    cycles, even = costs.work_of(loop, usual)
     if not planner.cpu.threaded or (isinstance(cycles, Const) and cycles.value < costs.THREAD_WORK):
         why = (
             "too small for threads to pay"

@@ -135,7 +135,7 @@ def _declared(loop: Loop, facts: Facts, aliases: Aliases, planner: Planner) -> L
                 stmt = replace(stmt, parallel=True, declared=True, reductions=own)
         yield stmt
 
-    body = map_statements(loop.body, inner) if planner.gpu else loop.body
+    body = map_statements(loop.body, inner)
     return replace(loop, body=body, parallel=True, declared=True, reductions=found)
 
 

@@ -402,7 +402,7 @@ def _known_name(obj: Any) -> str | None:
     if cls is FunctionType and obj.__code__ is not EXACT_CALL:
         # Not `__module__`, which `functools.wraps` copies to a user's wrapper.
         home = str(obj.__globals__.get("__name__"))
-        if home.partition(".")[0] in _KNOWN_PACKAGES:
+        if home.partition(".")[0] in _KNOWN_PACKAGES and not home.startswith("offloom.graph"):
             return f"{obj.__module__}.{obj.__qualname__}"
     return None
 

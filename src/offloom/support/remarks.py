@@ -16,6 +16,7 @@ RemarkKind: TypeAlias = Literal[
     "interchanged",
     "tiled",
     "staged",
+    "variant",
     "host",
     "transfer",
     "library",

@@ -28,6 +28,11 @@ class Schedule(NamedTuple):
     """On a GPU, the iterations of a light loop for each lane."""
     staging: bool = True
     """Whether a GPU reads reused elements from local memory."""
+    variant: str | None = None
+    """How rows of uneven lengths are shared out, if not as their lengths suggest."""
+
+
+VARIANTS: Final = ("lane", "warp", "group", "queues", "merge")
 
 
 ALTERNATIVES: Final[dict[str, tuple[Any, ...]]] = {
@@ -42,4 +47,5 @@ ALTERNATIVES: Final[dict[str, tuple[Any, ...]]] = {
     "thread_work": (0.1, 30),
     "lane_items": (1, 2, 8),
     "staging": (False,),
+    "variant": VARIANTS,
 }

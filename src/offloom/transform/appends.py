@@ -136,6 +136,13 @@ def with_counters(loop: Loop, aliases: Aliases, failure: int) -> Body | None:
     return code.body
 
 
+def _counting(loop: Loop, count: Var) -> Loop:
+    """With the marks that suit what is left of it."""
+    changed = assigned_in(loop.body)
+    kept = (own for own in (*loop.reductions, Reduction(count, "add")) if own.target in changed)
+    return replace(loop, reductions=tuple(kept) if loop.parallel else ())
+
+
 def _most_appends(loop: Loop, items: Growing, aliases: Aliases, code: Sketch) -> Expr | None:
     """By a dry run, in which a test of what the loop itself changes goes both ways."""
     sites = [stmt for stmt in walk(loop.body) if is_append(stmt) and _list_of(stmt) == items]
@@ -177,8 +184,11 @@ def _most_appends(loop: Loop, items: Growing, aliases: Aliases, code: Sketch) ->
 
         return Block(end, tuple(visit(body, set())), loop.span)
 
-    sums = (Reduction(count, "add"),)
-    dry = replace(loop, body=(counted(loop.body),), reductions=sums)
+    dry = replace(loop, body=(counted(loop.body),))
     total = Return(0, (count,), loop.span)
-    code.emit(Let(count, ZERO, loop.span), *clone(remove_dead_code((dry, total))[:-1]))
+    needed = map_statements(
+        remove_dead_code((dry, total))[:-1],
+        lambda stmt: [_counting(stmt, count) if isinstance(stmt, Loop) else stmt],
+    )
+    code.emit(Let(count, ZERO, loop.span), *clone(needed))
     return None if lost else code.let("most", count)

@@ -40,6 +40,9 @@ class Scratch:
         self._facts, self._spare = facts, _ALL_SMALL
         self._visit(body, list(loops), repeated=False)
 
+    def unused(self) -> Scratch:
+        return Scratch((), (), self._facts)
+
     def _visit(self, body: Body, loops: list[Loop], repeated: bool) -> None:
         for stmt in body:
             if isinstance(stmt, Let | Assign) and isinstance(stmt.value, Alloc):

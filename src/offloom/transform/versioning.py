@@ -83,4 +83,5 @@ def version(loop: Loop, facts: Facts) -> If | None:
         return tuple(descend(stmt, facts, unchecked) if bodies(stmt) else stmt for stmt in kept)
 
     fast = descend(loop, facts, unchecked)
-    return If(make.all_of(*needed), clone((fast,)), (loop,), loop.span) if dropped else None
+    checked = replace(loop, fallback=True)
+    return If(make.all_of(*needed), clone((fast,)), (checked,), loop.span) if dropped else None

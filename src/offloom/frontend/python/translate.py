@@ -8,6 +8,8 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from offloom.frontend.python import (  # noqa: F401 (importing them fills the table of handlers)
     atomics,
     boxing,
@@ -30,7 +32,7 @@ from offloom.frontend.python.scopes import Frame, scope_of
 from offloom.frontend.python.source import definition_of
 from offloom.frontend.python.values import Deferred, Static
 from offloom.ir.builder import Oracle
-from offloom.ir.nodes import ArrayVar, Const, Expr, Function
+from offloom.ir.nodes import ArrayVar, Const, Expr, Function, Var, Variable
 from offloom.support.boundary import (
     Constant,
     ListKind,
@@ -55,6 +57,8 @@ class Translation(NamedTuple):
     samples: Mapping[Expr, Const]
     """This call's integers and extents, if guards may rest on them."""
     is_pinned: bool
+    arguments: dict[Variable, Any]
+    """This call's integers, and those of its arrays that are NumPy's and have one axis."""
 
 
 def translate(
@@ -90,7 +94,16 @@ def translate(
         inputs.arrays,
         ctx.oracle.samples,
         ctx.oracle.has_pins,
+        _arguments(ctx),
     )
+
+
+def _arguments(ctx: Context) -> dict[Variable, Any]:
+    arrays = {array: ctx.inputs.objects[register] for array, register in ctx.inputs.arrays.items()}
+    return {
+        **{v: sample.value for v, sample in ctx.oracle.samples.items() if isinstance(v, Var)},
+        **{v: own for v, own in arrays.items() if isinstance(own, np.ndarray) and own.ndim == 1},
+    }
 
 
 def _run(ctx: Context, function: FunctionType, count: int) -> None:

@@ -1,0 +1,64 @@
+"""Graphs are read from files as people have them."""
+
+import gzip
+
+import pytest
+
+from offloom import graph
+
+WEIGHTED = [[0, 2.5, 0], [0, 0, 4], [0, 0, 0]]
+MATRIX = "%%MatrixMarket matrix coordinate real general\n% née\n3 3 2\n1 2 2.5\n2 3 4\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1 2.5\n1 2 4",
+        "# from Orléans\n% more\n\n 0\t1\t2.5\n\n1  2 4 # last\n",
+        "\ufeffsource,target,weight\r\n0,1,2.5\r\n1, 2, 4\r\n",
+        '"u";"v";"w"\n"0";"1";"2.5"\n1;2;4\n',
+        ",Weight,Target,Source,kind\n0,2.5,1,0,road\n1,4,2,1,rail\n",
+        "0 1 2.5 1700000000\n1 2 4 1700000001\n",
+        MATRIX,
+        "\ufeff" + MATRIX.upper().replace("\n", "\r\n"),
+    ],
+)
+@pytest.mark.parametrize("name", ["my graph.txt", "graph.GZ"])
+def test_each_spelling_gives_the_same_graph(tmp_path, text, name):
+    data = text.encode()
+    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("GZ") else data)
+    assert graph.read(tmp_path / name).to_scipy().toarray().tolist() == WEIGHTED
+
+
+def test_edges_go_both_ways_where_that_is_said(tmp_path):
+    (path := tmp_path / "g").write_text("0 1\n")
+    assert (graph.read(path).edge_count, graph.read(path, directed=False).edge_count) == (1, 2)
+    path.write_text("%%MatrixMarket matrix coordinate pattern symmetric\n4 4 1\n2 1\n")
+    assert (graph.read(path).n, graph.read(path).edge_count) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"0 1 2\n# gap\n1 2\n3 4 5\n", "line 3 is not two whole numbers and a weight: '1 2'"),
+        (b"0 1\n1", "line 2"),
+        (b"0 1.5\n", "line 1"),
+        (b"a b\nc d\n", "line 2"),
+        (b"0 -1\n", "vertex -1 is out of range"),
+        ("0 1\n".encode("utf-16"), "UTF-8"),
+        (MATRIX.encode()[:-6], "[Tt]runcated"),
+        (MATRIX.replace("3 3 2", "3 4 2").encode(), "square"),
+        (MATRIX.replace("2 3 4", "2 9 4").encode(), "out of bounds"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, data, message):
+    (path := tmp_path / "bad.txt").write_bytes(data)
+    with pytest.raises(ValueError, match=rf"bad\.txt: .*{message}"):
+        graph.read(path)
+
+
+def test_a_truncated_archive(tmp_path):
+    whole = gzip.compress("".join(f"{i} {i * i % 997}\n" for i in range(9999)).encode())
+    (path := tmp_path / "cut.gz").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ValueError, match=r"cut\.gz: the file is truncated"):
+        graph.read(path)
