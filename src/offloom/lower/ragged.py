@@ -117,16 +117,15 @@ class Survey:
         counts = before.array("counts", INDEX, [const(MOST_PARTS)], "private")
         table = before.array("long", INDEX, [const(MOST_PARTS), const(_MOST_PUT_OFF)], "private")
         held = opening.mutable("held", ZERO)
-        longest = self._longest(before)
-
-        def is_long(length: Expr) -> Expr:
-            return make.all_of(make.less(longest, length), make.less(held, const(_MOST_PUT_OFF)))
+        longest = opening.mutable("longest", self._longest(before))
 
         def note(code: Sketch) -> None:
             code.store(table, [split.part, held], rows.loop.index)
             code.assign(held, make.add(held, ONE))
+            with code.when(make.equal(held, const(_MOST_PUT_OFF))):
+                code.assign(longest, const(INDEX.highest))
 
-        split.body = rows.putting_off(is_long, note)
+        split.body = rows.putting_off(partial(make.less, longest), note)
         closing.store(counts, [split.part], held)
         self._run_each(after, split.parts, counts, table, shared)
         split.before += before.body

@@ -44,7 +44,7 @@ from offloom.ir.traverse import (
     used_in,
     walk,
 )
-from offloom.ir.types import INDEX
+from offloom.ir.types import I64, INDEX
 from offloom.transform.foresight import foreseen
 from offloom.transform.segment import merging
 
@@ -78,12 +78,18 @@ class Ragged:
         """Whether rows may be put off."""
         return all(operator not in (*ORDERED, COMPANION) for _, operator in self.loop.reductions)
 
-    def length(self, code: Sketch, index: Expr) -> Var:
+    def length(self, code: Sketch, index: Expr, roughly: bool = False) -> Var:
+        """`roughly`, it is negative for a row that ends before it starts, and may wrap."""
         length = code.mutable("length", ZERO)
 
         def measure(inner: Loop, end: Leave) -> Body:
-            trips = ZERO if inner.fallback else make.trips(inner.start, inner.stop)
-            return Assign(length, trips, inner.span), end
+            ends = (make.cast(bound, I64) for bound in (inner.stop, inner.start))
+            trips = (
+                make.cast(make.sub(*ends), INDEX)
+                if roughly
+                else make.trips(inner.start, inner.stop)
+            )
+            return Assign(length, ZERO if inner.fallback else trips, inner.span), end
 
         code.emit(*self.at(index, foreseen(self.loop.body, measure)))
         return length
@@ -184,7 +190,7 @@ class Ragged:
     def putting_off(self, is_long: Callable[[Expr], Expr], note: Callable[[Sketch], None]) -> Body:
         """The body, except that a long row is only noted."""
         code = Sketch(self.loop.span)
-        length = self.length(code, self.loop.index)
+        length = self.length(code, self.loop.index, roughly=True)
         with code.aside() as noting:
             note(code)
         return *code.body, If(is_long(length), tuple(noting), self.loop.body, code.span)

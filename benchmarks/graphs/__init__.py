@@ -1,0 +1,1 @@
+"""Graph algorithms, variants of ragged loops, and edge updates."""
