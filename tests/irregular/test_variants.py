@@ -65,6 +65,12 @@ def test_on_every_shape(device, function, variant):
     assert_same(compiled(*given), function(*given))
 
 
+def test_a_single_long_row_that_appends(device):
+    n = 100_000 if device == "cpu" else 300
+    given = np.array([0, n]), np.zeros(n, int), np.zeros(n), np.zeros(1)
+    assert_same(ol.jit(claim, device=device)(*given), claim(*given))
+
+
 @pytest.mark.parametrize("variant", [None, *VARIANTS])
 def test_rows_that_are_wrong(device, variant):
     compiled = ol.jit(product, device=device, variant=variant)

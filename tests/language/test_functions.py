@@ -150,14 +150,6 @@ def test_dtypes_and_shapes_are_arguments(agrees):
     agrees.on_each(blank, [((2, 3), np.float32), (4, np.dtype("int8")), ((1,), complex)])
 
 
-def fibonacci(n):
-    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
-
-
-def test_recursion_is_right_or_refused(agrees):
-    agrees.or_stops(fibonacci, 15)
-
-
 def test_variadic_parameters_are_right_or_refused(agrees):
     def total(first, *others):
         for other in others:

@@ -241,6 +241,30 @@ def explicit_kernel(w):
     return True
 
 
+def recursive_helper(w):
+    """Divides a range, and puts the results together in an order that shows."""
+    type_, name = w.pick(DTYPES[w.category(["int", "float"])]), w.fresh("divide")
+    leaves, i = _zeros(w, type_, (N,)), w.fresh("i")
+    with loops.over(w, N, i):
+        w.emit(f"{leaves.name}[{i}] = {typed(w, type_).bare}")
+    calls = [f"{name}(x, low, middle)", f"{name}(x, middle, high)"]
+    body = [f"left, right = {', '.join(calls[:: w.pick([1, -1])])}"]
+    if w.chance(0.4):
+        body = [f"left = {calls[0]}", "x[middle] = left", f"right = {calls[1]}"]
+    w.definitions += [
+        f"def {name}(x, low, high):",
+        "    if high - low < 2:",
+        f"        return x[low] if low < high else np.{type_}(1)",
+        f"    middle = {w.pick(['(low + high) // 2', 'low + 1', '(low + 3 * high) // 4'])}",
+        *(f"    {line}" for line in body),
+        f"    return {w.pick(['left - right', 'max(left, right)', 'right if low % 2 else left'])}",
+        "",
+    ]
+    w.emit(f"{(result := w.fresh('x'))} = {name}({leaves.name}, 0, n)")
+    w.variables.append(leaves)
+    return w.declare(result, type_)
+
+
 def carried_scalar(w):
     """A scalar that each iteration overwrites: always, only sometimes, or after reading it."""
     if not (target := _target(w)):
@@ -399,3 +423,4 @@ _PATTERNS = {elementwise: 4, recurrence: 2.5, scalar_reduction: 3, row_reduction
 _PATTERNS |= {array_reduction: 2, histogram: 2, carried_scalar: 1.5, compaction: 0.7, scratch: 2}
 _PATTERNS |= {shifted_update: 5, chain: 3, time_loop: 1.5, rounded_function: 3}
 _PATTERNS |= {contraction: 4, large_integer: 3, unordered_histogram: 1, explicit_kernel: 1}
+_PATTERNS |= {recursive_helper: 1.5}

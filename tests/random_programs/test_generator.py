@@ -81,6 +81,7 @@ CONSTRUCTS = {
     "counter that falls": r"while k\d+ >= ",
     "mask": r"(u\d+)\[\1 [<>]",
     "array of indices": r"u\d+\[(k\d+\]|np\.arange)",
+    "recursion": r"def divide\d+",
     "atomic": r"ol\.atomic\.",
     "explicit kernel": r"ol\.outer\(",
     "append": r"\.append\(",

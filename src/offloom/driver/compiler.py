@@ -32,6 +32,7 @@ from offloom.plan.explicit import isolate_kernels
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
+from offloom.plan.recursion import lower_recursion
 from offloom.plan.stores import align_vectors, choose_streaming_stores
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
@@ -57,7 +58,7 @@ def _always(transform: Callable[[Function], Function]) -> Pass:
     return run
 
 
-_ISOLATING: tuple[Pass, ...] = (isolate_kernels, unordered.isolate_unordered)
+_ISOLATING: tuple[Pass, ...] = (lower_recursion, isolate_kernels, unordered.isolate_unordered)
 _ANALYSING: tuple[Pass, ...] = (
     loops.unroll_short_loops,
     _always(simplify),
@@ -196,7 +197,7 @@ def compile_function(
         emitted = emit_c(code, cpu, gpu)
     kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
     for stmt in walk(chain(code.body, *kernels)):
-        if isinstance(stmt, Call) and stmt.native not in ("give", "take"):
+        if isinstance(stmt, Call) and stmt.native not in ("give", "keep", "take"):
             where = ", on the host" if gpu and stmt.effect != "device" else ""
             how = "directly" if stmt.native else "in Python"
             planner.remark(stmt.span, "library", f"calls {stmt.label} {how}{where}")

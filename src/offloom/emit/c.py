@@ -213,13 +213,13 @@ class _HostPrinter(Printer):
             case Return(outcome, values):
                 self.send(values)
                 self.line(f"return {outcome};")
-            case Call(_, (ArrayVar() as table, ArrayVar() as array), native="give"):
-                self.count("give", array)
+            case Call(_, (ArrayVar() as table, ArrayVar() as array), native="give" | "keep"):
+                self.count("give" if stmt.native == "give" else "retain", array)
                 for at, (name, type) in enumerate(self.fields(array)):
                     self.line(
                         f"{self.element(table, [make.const(at)])} = (long){self.use(name, type)};"
                     )
-            case Call(_, (ArrayVar() as table,), (ArrayVar() as array,), native="take"):
+            case Call(_, (ArrayVar() as table, *_), (ArrayVar() as array,), native="take"):
                 for at, (name, type) in enumerate(self.fields(array)):
                     self.declare(name, type, f"({type}){self.element(table, [make.const(at)])}")
             case Call() if stmt.native:

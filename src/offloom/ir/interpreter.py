@@ -20,6 +20,7 @@ from offloom.ir.atomics import alone
 from offloom.ir.evaluation import RING_OPERATORS, operator_for
 from offloom.ir.memory import Fault, Reference, allocate, borrow
 from offloom.ir.printer import show
+from offloom.ir.traverse import defined_in
 from offloom.ir.types import BOOL, INDEX
 
 __all__ = ["Fault", "Host", "run"]
@@ -91,6 +92,8 @@ class _Machine:
         self._threads = threads
         self._flattened = flattened
         self._released = set(_released(function.body))
+        self._blocks: dict[int, ir.Block] = {}
+        self._depth = 0
         self._given: dict[tuple[int, int], Reference] = {}
         self._values: dict[ir.Variable, Any] = {}
 
@@ -173,7 +176,10 @@ class _Machine:
                 return self._repeat(statement)
             case ir.Block(label, body):
                 inner = self.body(body)
+                self._blocks[label] = statement
                 return lambda: None if (left := inner()) == label else left
+            case ir.Reenter(label):
+                return self._reenter(self._blocks[label])
             case ir.Leave(label):
                 return lambda: label
             case ir.Check(condition, outcome, values):
@@ -183,7 +189,7 @@ class _Machine:
                 return self._end(outcome, values)
             case ir.Call(kernel=ir.Function() as kernel):
                 return self._kernel(statement, kernel)
-            case ir.Call(native="give" | "take"):
+            case ir.Call(native="give" | "keep" | "take"):
                 return self._hand_over(statement)
             case ir.Atomic() | ir.Swap():
                 return self.body(alone(statement))
@@ -283,6 +289,24 @@ class _Machine:
 
         return end
 
+    def _reenter(self, block: ir.Block) -> _Action:
+        assert block.recursion is not None
+        again, own, limit = (
+            self.body(block.body),
+            defined_in(block.body),
+            self.value(block.recursion.limit),
+        )
+        fail = self._end(block.recursion.outcome, ())
+
+        def call() -> None:
+            saved = {variable: self._values[variable] for variable in own & self._values.keys()}
+            self._depth += 1
+            (again if self._depth < limit() else fail)()
+            self._depth -= 1
+            self._values.update(saved)
+
+        return call
+
     def _kernel(self, call: ir.Call, kernel: ir.Function) -> _Action:
         *body, end = kernel.body
         assert isinstance(end, ir.Return)
@@ -298,7 +322,7 @@ class _Machine:
         def perform() -> None:
             note = self._reference(table)
             place = id(note.memory), note.offset
-            if call.native == "give":
+            if call.native != "take":
                 self._given[place] = self._reference(array)
                 self._given[place].memory.owners += 1
             else:

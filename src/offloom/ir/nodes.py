@@ -204,6 +204,8 @@ class Loop:
     """Chosen last: it runs in whole, aligned vectors, and these are the first and the last."""
     declared: bool = False
     """`parallel` and `reductions` are the user's word, which no analysis is to question."""
+    tasks: bool = False
+    """Its iterations are calls of a recursive function, whose work no model can tell."""
     level: Level | None = None
     """The user's word that the iterations are an explicit kernel's groups, or a group's lanes."""
     width: int = 0
@@ -218,6 +220,15 @@ class Repeat:
     span: Span
 
 
+class Recursion(NamedTuple):
+    parameters: tuple[Variable, ...]
+    results: tuple[Variable, ...]
+    """Both are mutable, and are read as soon as they have been passed."""
+    limit: Expr
+    outcome: int
+    """For more calls than `limit` at a time."""
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Block:
     label: int
@@ -225,6 +236,16 @@ class Block:
     span: Span
     appends: bool = False
     """It is all that adds an item to a list, in a loop whose iterations may run in any order."""
+    recursion: Recursion | None = None
+    """It is a recursive function, which the first pass turns into loops."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Reenter:
+    """Runs the enclosing block that has this label, with new variables for those that it makes."""
+
+    label: int
+    span: Span
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -273,12 +294,13 @@ class Call:
     effect: Literal["pure", "view", "output", "device"] = "pure"
     """"view": array results may share memory with `values`. "output": users see it happen.
     "device": it works on the device's copies of the arrays."""
-    native: Literal["call", "load", "store", "give", "take"] | None = None
+    native: Literal["call", "load", "store", "give", "keep", "take"] | None = None
     """Does what the outcome does, without Python. The first value is an address: of a C
     function that takes the others (an array as a pointer), of the result, or for the second value.
 
     A part of a launch can "give" the second value, an array, to the code after the launch, by
-    noting it in the first, from where that code can "take" the result."""
+    noting it in the first, from where that code can "take" the result. "keep" notes
+    it for the same code, with a reference of its own."""
     kernel: Function | None = None
     """What it runs instead of an outcome: a parallel loop, kept from the passes for plain ones."""
 
@@ -434,6 +456,7 @@ Stmt: TypeAlias = (
     | Repeat
     | Block
     | Leave
+    | Reenter
     | Check
     | Return
     | Call

@@ -103,6 +103,8 @@ class _Printer:
                 return "repeat:"
             case ir.Block(label):
                 return f"block {self._label(label)}:"
+            case ir.Reenter(label):
+                return f"reenter {self._label(label)}"
             case ir.Leave(label):
                 return f"leave {self._label(label)}"
             case ir.Check(condition, outcome, values):

@@ -30,6 +30,7 @@ from offloom.ir.nodes import (
     Poll,
     Prefetch,
     Reduction,
+    Reenter,
     Release,
     Repeat,
     Return,
@@ -358,7 +359,7 @@ def clone(body: Body, replacements: Mapping[Any, Source] | None = None) -> Body:
             labels[stmt.label] = next_serial()
 
     def renew(stmt: Stmt) -> tuple[Stmt]:
-        if isinstance(stmt, Block | Leave) and stmt.label in labels:
+        if isinstance(stmt, Block | Leave | Reenter) and stmt.label in labels:
             return (replace(stmt, label=labels[stmt.label]),)
         # Passes tell statements apart by identity, so none may stand in two places.
         return (replace(stmt) if stmt in originals else stmt,)

@@ -130,7 +130,7 @@ class _Verifier:
             case ir.Block(label, body):
                 _require(label not in labels, "an enclosing block has the same label")
                 self._body(body, _Enclosure(labels | {label}, depth))
-            case ir.Leave(label):
+            case ir.Leave(label) | ir.Reenter(label):
                 within = " within the launch" if depth else ""
                 _require(label in labels, f"no enclosing block{within} has this label")
             case ir.Check(condition, _, values):

@@ -576,7 +576,7 @@ class _Offloader:
 
 def _is_nest(stmt: Stmt) -> bool:
     """A time loop whose only dependence is a sum into an array is not one."""
-    if not isinstance(stmt, Loop) or not (stmt.parallel or stmt.scans):
+    if not isinstance(stmt, Loop) or not (stmt.parallel or stmt.scans) or stmt.rare:
         return False
     repeats = reduces_arrays(stmt) and not costs.walks_over_data(stmt)
     return not (repeats and any(map(_is_nest, walk(stmt.body))))

@@ -36,6 +36,9 @@ class Planner:
     preview: Callable[[Any], Any] = lambda rows: None
     """The lengths that ragged rows have with those."""
 
+    recursions: set[Span] = field(default_factory=set)
+    """The loops that stand for them are not the user's, so little is said of those."""
+
     has_offloaded: bool = False
     """The kernels are made, so what is decided now concerns the host's code."""
 
@@ -51,6 +54,8 @@ class Planner:
         return self.obstacles.get(loop.span, IN_ORDER)
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
+        if span in self.recursions and kind != "parallel":
+            return
         where = "on the host, " * (self.has_offloaded and kind in _OF_THE_HOST)
         self.remarks.append(Remark(span, kind, where + message))
 

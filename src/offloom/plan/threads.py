@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Families
 from offloom.ir import make
@@ -81,6 +83,8 @@ def parts_for(
         planner.remark(loop.span, "serial", "every iteration updates the same elements")
         return None
     cycles, even = costs.work_of(loop, usual)
+    if loop.tasks:
+        cycles, even = make.const(math.inf, F64), False
     if not planner.cpu.threaded or (isinstance(cycles, Const) and cycles.value < costs.THREAD_WORK):
         why = (
             "too small for threads to pay"
@@ -100,6 +104,7 @@ def parts_for(
         size = make.cast(make.product((THREADS, *make.shape_of(array))), F64)
         least = make.add(least, make.mul(size, make.const(_COPY_COST, F64)))
     wanted = THREADS if even or copied else make.mul(THREADS, make.const(_PARTS_PER_THREAD))
+    wanted = make.const(MOST_PARTS) if loop.tasks and not copied else wanted
     trips = make.op("max", make.sub(loop.stop, loop.start), make.ONE)
     worthwhile = make.all_of(make.at_most(least, cycles), make.less(make.ONE, THREADS))
     if second_level(loop):

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Final, NamedTuple
 
+DEEPEST: Final = 2**22
+DEEPEST_IN_A_KERNEL: Final = 2**12
+"""Of recursion, whatever Python's limit is. Each lane has a stack of its own."""
+
 
 class Schedule(NamedTuple):
     """The defaults are the cost model's. `f.tune` tries the values in `ALTERNATIVES`."""

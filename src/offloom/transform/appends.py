@@ -88,20 +88,22 @@ def without_appends(loop: Loop) -> Loop:
     return replace(loop, body=map_statements(loop.body, change))
 
 
-def copy_items(code: Sketch, to: ArrayVar, at: Expr, source: ArrayVar, count: Expr) -> None:
-    with code.loop("i", ZERO, count, parallel=True) as index:
+def copy_items(
+    code: Sketch, to: ArrayVar, at: Expr, source: ArrayVar, count: Expr, few: bool = False
+) -> None:
+    with code.loop("i", ZERO, count, parallel=True, rare=few) as index:
         for rest in [[ZERO], [ONE]] if to.type.ndim > 1 else [[]]:
             code.store(to, [make.add(at, index), *rest], Load(source, (index, *rest)))
 
 
-def reserve(code: Sketch, items: Growing, more: Expr, failure: int) -> None:
+def reserve(code: Sketch, items: Growing, more: Expr, failure: int, few: bool = False) -> None:
     used = code.let("used", items.used)
     needed = code.let("needed", make.add(used, more))
     with code.when(make.less(Extent(items.columns[0], 0), needed)):
         for column in items.columns:
             shape = [make.add(needed, used), const(2)][: column.type.ndim]
             larger = code.array("list", column.type.element, shape, "global", failure=failure)
-            copy_items(code, larger, ZERO, column, used)
+            copy_items(code, larger, ZERO, column, used, few)
             code.emit(Assign(column, larger, code.span))
 
 

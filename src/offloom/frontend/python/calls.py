@@ -20,6 +20,7 @@ from offloom.frontend.python import (
     flow,
     generators,
     numbers,
+    recursion,
     statements,
     ufuncs,
 )
@@ -77,7 +78,7 @@ def call(ctx: Context, function: Value, /, *args: Value, **kwargs: Value) -> Val
             values = _bind(
                 ctx, node, args, kwargs, dict(zip(_defaulted(node), defaults, strict=True)).get
             )
-            return _inline(ctx, frame, node, values)
+            return _enter(ctx, frame, node, values)
         case Static(obj) if callable(obj):
             return _call_object(ctx, function, args, kwargs)
     ctx.fail(TypeError, f"{describe(function)} object is not callable")
@@ -306,7 +307,7 @@ def _call_function(
         return None if found == UNBOUND else found
 
     frame = _frame(ctx, node, definition, function, None)
-    return _inline(ctx, frame, node, _bind(ctx, node, args, kwargs, default, frame.in_library))
+    return _enter(ctx, frame, node, _bind(ctx, node, args, kwargs, default, frame.in_library))
 
 
 def _bind(
@@ -358,8 +359,6 @@ def _frame(
     scope = scope_of(node)
     in_library = catalog.owns(function.obj)
     active = [*ctx.callers, ctx.frame]
-    if not in_library and sum(frame.scope is scope for frame in active) >= _MOST_REENTRIES:
-        ctx.refuse("recursion is not supported", "Write it as a loop, with a list as its stack.")
     if len(active) > DEEPEST_CALLS:
         ctx.refuse(f"calls are nested more than {DEEPEST_CALLS} deep", "Merge some of the helpers.")
     if ctx.emitted > LARGEST_FUNCTION:
@@ -369,6 +368,27 @@ def _frame(
         )
     key = ctx.memory.path(ctx.path, ctx.span, node)
     return Frame(key, scope, definition, function, parent, in_library)
+
+
+def _enter(
+    ctx: Context, frame: Frame, node: ast.FunctionDef | ast.Lambda, values: dict[str, Value]
+) -> Value:
+    """A function may call itself a few times before it counts as recursive, as over a tuple."""
+    for activation in reversed(ctx.recursions):
+        if recursion.is_same_function(activation.frame, frame):
+            return activation.call_again(values)
+    if recursion.is_planned(ctx, frame):
+        return recursively(ctx, frame, node, values)
+    earlier = [own for own in (*ctx.callers, ctx.frame) if recursion.is_same_function(own, frame)]
+    if not frame.in_library and len(earlier) >= _MOST_REENTRIES:
+        recursion.plan(ctx, earlier[0])
+    return _inline(ctx, frame, node, values)
+
+
+def recursively(
+    ctx: Context, frame: Frame, node: ast.FunctionDef | ast.Lambda, values: dict[str, Value]
+) -> Value:
+    return recursion.enter(ctx, frame, values, lambda own, given: _inline(ctx, own, node, given))
 
 
 def _inline(

@@ -24,6 +24,7 @@ from offloom.target.gpu import Gpu
 if TYPE_CHECKING:
     from offloom.frontend.python.flow import Carried
     from offloom.frontend.python.inputs import Inputs
+    from offloom.frontend.python.recursion import Activation
     from offloom.frontend.python.slots import Slot
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class Memory:
     def path(self, *steps: Hashable) -> int:
         return self._paths.setdefault(steps, len(self._paths))
 
-    def forget_all_but(self, kept: type) -> None:
+    def forget_all_but(self, *kept: type) -> None:
         self._notes = {place: note for place, note in self._notes.items() if isinstance(note, kept)}
 
     def recall(self, place: Hashable, new: Callable[[], T]) -> T:
@@ -97,6 +98,7 @@ class Context(Builder):
         """Variables that an enclosing loop carries. Each assignment writes their slot."""
         self.carriers: list[Carried] = []
         self.callers: list[Frame] = []
+        self.recursions: list[Activation] = []
         self.outcomes: list[Outcome] = []
         self._caller = caller
 

@@ -26,7 +26,7 @@ from offloom.frontend.python.values import (
     constant,
 )
 from offloom.ir import make
-from offloom.ir.nodes import Alloc, Assign, Atomic, Call, Expr, Let, Stmt, Store, Swap
+from offloom.ir.nodes import Alloc, Assign, Atomic, Call, Expr, Let, Reenter, Stmt, Store, Swap
 from offloom.ir.traverse import walk
 from offloom.library import intrinsics
 
@@ -158,6 +158,8 @@ def shield(ctx: Context, values: list[Value], start: int) -> list[Value]:
 def _changes_outside(body: Sequence[Stmt]) -> bool:
     own = set()
     for stmt in walk(body):
+        if isinstance(stmt, Reenter):
+            return True
         if isinstance(stmt, Let) and (stmt.variable.mutable or isinstance(stmt.value, Alloc)):
             own.add(stmt.variable)
         elif isinstance(stmt, Assign) and stmt.variable not in own:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from offloom.frontend.python import arrays, mixtures
+from offloom.frontend.python import arrays, mixtures, windows
 from offloom.frontend.python.context import Context, Unreachable
 from offloom.frontend.python.scopes import Cell, Names
 from offloom.frontend.python.slots import Form, Slot, is_outer, keys_of
@@ -23,6 +23,7 @@ from offloom.frontend.python.values import (
     Stream,
     Value,
     cases_of,
+    integers,
     sources_of,
 )
 from offloom.ir import make
@@ -154,6 +155,12 @@ class _Merge:
             # Unless it is named, each operation on a mixture multiplies its size.
             is_large = len(nodes(*sources_of(blended))) > _LARGEST_BLEND
             return lambda: arrays.settle(ctx, blended, name) if is_large else blended
+        if ctx.recursions and (places := windows.differences(*values)) is not None:
+            # A recursive function then needs no array variable, which only the host can save.
+            fixed = windows.moved(values[0], places, integers([make.ZERO] * len(places)))
+            if places and is_outer(ctx, fixed, self.mark):
+                read = self._join(name, [windows.numbers(value, places) for value in values], None)
+                return lambda: windows.moved(fixed, places, read())
         form = Form()
         while True:
             slot = Slot(ctx, name, form, self.mark, in_loop=False)

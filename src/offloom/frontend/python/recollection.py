@@ -78,6 +78,9 @@ class Recollection:
             self._at_end_of_scope = self._notes
             self._forget(lambda note: note.serial > mark)
 
+    def forget_all(self) -> None:
+        self._notes = {}
+
     def extend_scope(self) -> None:
         """The statements of the scope that has just ended became part of this one."""
         self._notes = self._at_end_of_scope

@@ -107,11 +107,22 @@ def storable(ctx: Context, name: str, value: Value, entering: bool) -> Value:
 
 
 class Slot:
-    def __init__(self, ctx: Context, name: str, form: Form, mark: int, in_loop: bool) -> None:
+    """With `read_first`, code that reads it is built before any that writes it."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        name: str,
+        form: Form,
+        mark: int,
+        in_loop: bool,
+        read_first: bool = False,
+    ) -> None:
         self._ctx, self._name, self._form, self._mark = ctx, name, form, mark
         self._in_loop = in_loop
         self._stale = False
-        self._writes = 0
+        self._writes = int(read_first)
+        self._read_first = read_first
         self._first_int: Expr | None = None
         self._tag = Var(f"{name}_kind", INDEX, mutable=True)
         self._numbers: dict[mixtures.Storage, tuple[Var, ...]] = {}
@@ -287,7 +298,8 @@ class Slot:
         if key not in self._items:
             forms = self._form.items.setdefault(key, [Form() for _ in range(count)])
             self._items[key] = [
-                Slot(self._ctx, self._name, form, self._mark, self._in_loop) for form in forms
+                Slot(self._ctx, self._name, form, self._mark, self._in_loop, self._read_first)
+                for form in forms
             ]
         return self._items[key]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
@@ -23,6 +24,7 @@ from offloom.frontend.python import (  # noqa: F401 (importing them fills the ta
     math_functions,
     numpy_functions,
     python_functions,
+    recursion,
     statements,
 )
 from offloom.frontend.python.context import Context, Memory, Restart, Unreachable
@@ -78,7 +80,7 @@ def translate(
             with suppress(Unreachable):
                 _run(ctx, function, len(arguments))
             break
-        memory.forget_all_but(lists.Plan)
+        memory.forget_all_but(lists.Plan, recursion.Plan)
     with ctx.nested(inputs.prologue):
         _require_distinct_objects(ctx)
     inputs.confine_to_degenerate_arrays()
@@ -116,8 +118,13 @@ def _run(ctx: Context, function: FunctionType, count: int) -> None:
     itself = ctx.inputs.reach("function", -1, 0)
     assert isinstance(itself, Static)
     ctx.frame = Frame(ctx.memory.path(node), scope_of(node), definition, itself)
-    for position, name in enumerate(function.__code__.co_varnames[:count]):
-        flow.bind_name(ctx, name, ctx.inputs.reach("argument", -1, position))
+    names = enumerate(function.__code__.co_varnames[:count])
+    values = ((name, ctx.inputs.reach("argument", -1, position)) for position, name in names)
+    if recursion.is_planned(ctx, ctx.frame):
+        own = replace(ctx.frame, key=ctx.memory.path(node, node))
+        finish(ctx, calls.recursively(ctx, own, node, dict(values)))
+    for name, value in values:
+        flow.bind_name(ctx, name, value)
     finish(ctx, statements.run_function(ctx, node))
 
 

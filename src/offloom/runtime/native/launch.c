@@ -22,6 +22,10 @@ static void serve_give(ol_context *visible, ol_buffer *buffer) {
     Launch *launch = ((Context *)visible)->launch;
     if (!buffer)
         return;
+    if (!launch) { /* A single part runs in the caller's own context. */
+        serve_retain(visible, buffer);
+        return;
+    }
     while (__atomic_test_and_set(&launch->is_giving, __ATOMIC_ACQUIRE))
         sched_yield();
     delist((Buffer *)buffer);
