@@ -82,6 +82,7 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     device_loops.find_scans,
     device_loops.search_in_kernels,
     unordered.open_for_the_device,
+    device_loops.allocate_in_kernels,
     offload,
     place_data,
     lower_kernels,

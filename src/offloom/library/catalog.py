@@ -22,6 +22,8 @@ _MODULES = (
     "repetition",
     "updates",
     "ordering",
+    "sorting",
+    "scans",
     "histograms",
     "calculus",
     "nans",

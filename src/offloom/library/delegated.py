@@ -10,7 +10,7 @@ _ONLY_BY_NUMPY = """
     hanning histogram2d histogram_bin_edges histogramdd i0 insert intersect1d isin kaiser lexsort
     nanargmax nanargmin nanmedian nanpercentile nanquantile packbits partition percentile polyadd
     polyfit polymul polysub quantile resize setdiff1d setxor1d tril_indices triu_indices
-    tril_indices_from triu_indices_from union1d unique unique_all unique_counts unique_inverse
+    tril_indices_from triu_indices_from union1d unique_all unique_counts unique_inverse
     unique_values unpackbits unwrap vander
     linalg.cond linalg.eigh linalg.lstsq linalg.matrix_norm linalg.matrix_rank linalg.pinv linalg.qr
     linalg.slogdet linalg.svd linalg.svdvals linalg.vector_norm fft.hfft fft.ihfft
@@ -18,7 +18,7 @@ _ONLY_BY_NUMPY = """
 _WITH_RARE_OPTIONS = """
     all any argsort average concatenate corrcoef cov cross full gradient hstack interp linspace
     logspace max mean median min nanmax nanmean nanmin nanstd nansum nanvar pad prod searchsorted
-    sort stack std sum trace trapezoid var vstack linalg.cholesky
+    sort stack std sum trace trapezoid unique var vstack linalg.cholesky
 """
 
 

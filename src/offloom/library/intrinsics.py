@@ -26,6 +26,8 @@ empty_laid_out_as = Intrinsic("empty_laid_out_as(arrays, shape, dtype): in the o
 fill = Intrinsic("fill(array, value): assigns as `np.full` does, and gives the array")
 has_device_blas = Intrinsic("has_device_blas(): whether `by_device_blas` can be used")
 has_whole_rows = Intrinsic("has_whole_rows(array): whether its last axis is known to be contiguous")
+in_any_order = Intrinsic("in_any_order(*bounds): `ol.prange`")
+in_loop = Intrinsic("in_loop(): whether this is inside a loop or a recursive function")
 into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out=out)")
 is_constant = Intrinsic("is_constant(number): whether it is known when compiling")
 is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")

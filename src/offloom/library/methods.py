@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offloom.library import ordering, sequences, statistics, updates
+from offloom.library import ordering, scans, sequences, updates
 from offloom.library.intrinsics import axes_of, by_numpy, reduce, require, stored
 
 
@@ -126,10 +126,10 @@ OF_UFUNCS: dict[str, Any] = {
     "reduce": reduce_,
     "reduceat": reduceat,
     "outer": outer,
-    "accumulate": statistics.accumulate,
+    "accumulate": scans.accumulate,
     "at": updates.at,
 }
-updates.PLACE_OF_OUT |= {id(reduce_): 4, id(statistics.accumulate): 4, id(outer): None}
+updates.PLACE_OF_OUT |= {id(reduce_): 4, id(scans.accumulate): 4, id(outer): None}
 OF_LISTS: dict[str, Any] = {
     "append": list.append,
     "pop": list.pop,

@@ -48,7 +48,7 @@ def real(data: Any) -> Any:
     return array
 
 
-def _precedes(a: Any, b: Any) -> Any:
+def precedes(a: Any, b: Any) -> Any:
     """In sorted order, where NaN is last."""
     return (a < b) | ((b != b) & (a == a))
 
@@ -59,7 +59,7 @@ def insertion_point(line: Any, value: Any, after_equals: bool) -> int:
     while low < high:
         middle = (low + high) >> 1
         item = line[middle].astype(dtype)
-        is_later = not _precedes(wanted, item) if after_equals else _precedes(item, wanted)
+        is_later = not precedes(wanted, item) if after_equals else precedes(item, wanted)
         low, high = middle + 1 if is_later else low, high if is_later else middle
     return low
 

@@ -6,13 +6,9 @@ import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import (
-    add_in_any_order,
     axes_of,
-    by_numpy,
-    is_exact,
     known,
     likely,
-    on_device,
     reduce,
     refuse,
     require,
@@ -198,75 +194,3 @@ def argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @implements(np.argmin)
 def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _arg_extreme(np.minimum, a, axis, keepdims)
-
-
-def _scan_rows(ufunc: Any, rows: Any, out: Any) -> None:
-    if rows.ndim > 1:
-        for at in range(len(rows)):
-            _scan_rows(ufunc, rows[at], out[at])
-    elif len(rows):
-        is_free = on_device() and ufunc is np.add and out.dtype.kind in "fc" and not is_exact()
-        step = add_in_any_order if is_free else ufunc
-        out[0] = total = rows[0].astype(out.dtype)
-        for at in range(1, len(rows)):
-            out[at] = total = step(total, rows[at].astype(out.dtype))
-
-
-def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
-    source = np.ravel(a) if np.ndim(a) != 1 and (axis is None or np.ndim(a) == 0) else stored(a)
-    result = np.empty_like(source, reduce(ufunc, np.zeros(1, source.dtype), 0, dtype).dtype)
-    along = 0 if axis is None else axis
-    _scan_rows(ufunc, np.moveaxis(source, along, -1), np.moveaxis(result, along, -1))
-    return result
-
-
-def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    require(np.ndim(array) > 0, TypeError, "cannot accumulate on a scalar")
-    return _scan(ufunc, array, known(axis), dtype)
-
-
-@implements(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return _scan(np.add, a, axis, dtype)
-
-
-@implements(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return _scan(np.multiply, a, axis, dtype)
-
-
-@implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    a = np.ravel(a) if axis is None else stored(a)
-    return by_numpy(a.dtype, a.shape, np.sort, a, axis, kind)
-
-
-@implements(np.argsort)
-def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    a = np.ravel(a) if axis is None else np.atleast_1d(a)
-    return by_numpy(np.int64, a.shape, np.argsort, a, axis, "stable")
-
-
-@implements(np.nonzero)
-def nonzero(a: Any) -> Any:
-    a = stored(a)
-    require(a.ndim > 0, ValueError, "nonzero of a 0-dimensional array is not allowed")
-    found = np.empty((a.ndim, np.count_nonzero(a)), np.int64)
-    _list_nonzero(a, (), found, 0)
-    return tuple(found[axis] for axis in range(a.ndim))
-
-
-def _list_nonzero(a: Any, place: Any, found: Any, count: int) -> int:
-    for at in range(len(a)):
-        if a.ndim > 1:
-            count = _list_nonzero(a[at], (*place, at), found, count)
-        elif a[at]:
-            for axis, index in enumerate((*place, at)):
-                found[axis, count] = index
-            count += 1
-    return count
-
-
-@implements(np.flatnonzero)
-def flatnonzero(a: Any) -> Any:
-    return nonzero(np.ravel(a))[0]

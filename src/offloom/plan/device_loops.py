@@ -12,11 +12,13 @@ from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
 from offloom.analysis.scans import running_totals
+from offloom.ir import make
 from offloom.ir.nodes import Body, Expr, Function, If, Let, Loop, Op, Stmt
 from offloom.ir.operations import ROUNDED_FUNCTIONS
 from offloom.ir.traverse import (
     allocations,
     bodies,
+    defined_in,
     has_loop,
     map_bodies,
     map_statements,
@@ -25,13 +27,17 @@ from offloom.ir.traverse import (
     variables,
     walk,
 )
+from offloom.plan.kernels import obstacle_to_kernel
 from offloom.plan.loops import is_plain_search
 from offloom.plan.planner import Planner
 from offloom.support.remarks import Refusal
 from offloom.transform.distribute import distribute, unswitch
+from offloom.transform.enclose import for_one_thread
+from offloom.transform.heap import obstacle_to_heap, with_heap
 from offloom.transform.interchange import interchange
 from offloom.transform.nests import with_definitions_sunk
 from offloom.transform.recompute import recompute
+from offloom.transform.scratch import Scratch
 from offloom.transform.search import in_growing_blocks
 from offloom.transform.updates import with_plain_updates
 
@@ -39,6 +45,8 @@ _MOST_RECOMPUTED = 800
 """In expression nodes."""
 _FARTHEST_READER = 40
 """In statements."""
+_FEWEST_ON_A_HEAP = 16
+_TURNS_OF_A_CORE = 8
 _FIRST_BLOCK = 2**18
 """Of a search. A device tests so many in about the time that the answer takes to come back."""
 
@@ -161,6 +169,46 @@ def search_in_kernels(function: Function, planner: Planner) -> Function:
                 result += in_growing_blocks(stmt, one_by_one=0, first_block=_FIRST_BLOCK)
             else:
                 result.append(stmt if stmt.parallel else map_bodies(stmt, visit))
+        return tuple(result)
+
+    return replace(function, body=visit(function.body))
+
+
+def allocate_in_kernels(function: Function, planner: Planner) -> Function:
+    """For nests whose arrays cannot be given room beforehand."""
+    assert planner.gpu is not None
+    gpu, facts, aliases = planner.gpu, Facts.at_entry(function), Aliases(function)
+    lanes = min(gpu.units * (_TURNS_OF_A_CORE if gpu.emulated else gpu.lanes_per_unit), 2**16)
+
+    def on_a_heap(loop: Loop) -> Stmt | None:
+        if not allocations(walk(loop.body)) or obstacle_to_kernel(loop, gpu):
+            return None
+        facts.define_all([loop])
+        scratch = Scratch((loop,), loop.body, facts)
+        facts.symbols.undefine(defined_in([loop]))
+        if scratch.obstacle is None:
+            return None
+        if obstacle := obstacle_to_heap(loop, aliases):
+            planner.remark(
+                loop.span, "host", f"cannot use the device's heap, since {obstacle.reason}"
+            )
+            return None
+        planner.remark(loop.span, "variant", "its lanes allocate from a heap on the device")
+        many = with_heap(loop, scratch.small, lanes, function.out_of_memory)
+        in_turn = replace(loop, parallel=False, declared=False, reductions=())
+        planner.obstacles[loop.span] = "if it has few iterations, the host takes them in turn"
+        are_few = make.less(make.trips(loop.start, loop.stop), make.const(_FEWEST_ON_A_HEAP))
+        return If(
+            are_few, for_one_thread((loop,)) if loop.declared else (in_turn,), many, loop.span
+        )
+
+    def visit(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in in_order(body, facts):
+            if isinstance(stmt, Loop) and stmt.parallel:
+                result.append(on_a_heap(stmt) or stmt)
+            else:
+                result.append(descend(stmt, facts, visit) if has_loop([stmt]) else stmt)
         return tuple(result)
 
     return replace(function, body=visit(function.body))

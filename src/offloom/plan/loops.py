@@ -205,6 +205,9 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
             isinstance(last, Loop) and isinstance(loop, Loop) and last.parallel and loop.parallel
         ):
             return None
+        # It would be analysed again, without the user's word.
+        if last.unordered != loop.unordered and (last.reductions or loop.reductions):
+            return None
         # A device runs such a loop with its inner loops outside.
         if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None

@@ -11,6 +11,7 @@ from offloom.ir.nodes import Alloc, Const, Expr, Let, Loop, Repeat, Stmt, Use, V
 from offloom.ir.traverse import assigned_in, is_stable, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
+from offloom.transform.unroll import is_short
 
 _LANE_SLOWNESS = 40
 """How much longer one lane of a device takes than a core of the host."""
@@ -73,6 +74,8 @@ def has_tiny_launches(loop: Loop | Repeat, is_nest: Callable[[Stmt], bool]) -> E
     count = max(len(nests) - len({s for n in nests for s in walk(n.body) if is_nest(s)}), 1)
     if isinstance(loop, Repeat):
         return make.less(_cycles(loop.body), _number(count * _TINY_LAUNCH))
+    if is_short(loop, _MANY_LAUNCHES // count):
+        return make.FALSE
     launches = make.mul(make.cast(make.trips(loop.start, loop.stop), F64), _number(count))
     return make.all_of(
         make.less(_number(_MANY_LAUNCHES), launches),

@@ -1,4 +1,4 @@
-"""Find room for the arrays that a kernel's code makes, since a kernel cannot allocate.
+"""Find room for the arrays that a kernel's code makes, if their sizes can be told beforehand.
 
 Small ones live with their lane or group. Each other gets a row of an array that the host makes.
 """
@@ -101,7 +101,7 @@ class Scratch:
                 renamed[array] = ArrayVar(array.name, type)
                 code.emit(Let(array, source, stmt.span))
                 if alloc.zeroed:
-                    _clear(array, alloc.shape, code, shared=not in_lane)
+                    clear(array, alloc.shape, code, shared=not in_lane)
                 yield from code.body
 
         body = tuple(visit(body, in_lane=groups is None))
@@ -124,7 +124,7 @@ class Scratch:
         return type, View(rows, origin, alloc.shape, strides)
 
 
-def _clear(array: ArrayVar, shape: tuple[Expr, ...], code: Sketch, shared: bool) -> None:
+def clear(array: ArrayVar, shape: tuple[Expr, ...], code: Sketch, shared: bool) -> None:
     with code.loop("i", make.ZERO, make.product(shape), vector=shared, reductions=()) as flat:
         indices = code.unravel(flat, shape, modest=False) if shape else []
         code.store(array, indices, make.const(0, array.type.element))

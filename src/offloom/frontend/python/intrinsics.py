@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from offloom import random
 from offloom.frontend.python import arrays, boxing, flow, numbers, ufuncs
 from offloom.frontend.python.context import Context
 from offloom.frontend.python.dtypes import as_dtype, as_extents
 from offloom.frontend.python.handlers import handles
+from offloom.frontend.python.iteration import make_range
 from offloom.frontend.python.values import (
     NONE,
     Array,
@@ -78,6 +81,16 @@ def _operands_for(
         )
 
     return flow.by_case(ctx, converted, *operands.items)
+
+
+@handles(intrinsics.in_any_order)
+def _in_any_order(ctx: Context, *bounds: Value) -> Value:
+    return replace(make_range(ctx, *bounds), unordered=True)
+
+
+@handles(intrinsics.in_loop)
+def _in_loop(ctx: Context) -> Value:
+    return boolean(ctx.loop_depth > 0)
 
 
 @handles(intrinsics.on_device)
