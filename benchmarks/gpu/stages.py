@@ -16,18 +16,23 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-STAGES = ("tests", "sanitizer", "openmp", "benchmark")
+STAGES = ("tests", "sanitizer", "openmp", "irregular", "benchmark")
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 PACKAGES = {
     **{name: name for name in ("numpy", "islpy", "click", "rich", "platformdirs", "pytest")},
+    "scipy": "scipy",
     "hypothesis": "hypothesis",
     "xdist": "pytest-xdist",
     "clang": "libclang",
     "cuda.core": "cuda-core",
     "cuda.bindings": "cuda-bindings",
 }
-BENCHMARK_SHARE = 0.5
-OPENMP_SHARE = 0.13
+BENCHMARK_SHARE = 0.42
+SHARES = {"openmp": 0.11, "irregular": 0.13}
+COMMANDS = {
+    "openmp": "benchmarks.openmp",
+    "irregular": "benchmarks.graphs kronecker star dense --only variants updates allocation",
+}
 GRACE = 8
 """Seconds that a stage gets to write its report once its time is up."""
 
@@ -112,6 +117,7 @@ def checks(chosen: list[str]) -> list[tuple[str, list, dict]]:
         options = ["--report-api-errors", "no", "--error-exitcode", "9", "--launch-timeout", "0"]
         for tool in SANITIZERS:
             command = [program, "--tool", tool, *options, *pytest, "tests/devices/test_kernels.py"]
+            command.append("tests/devices/test_irregular.py")
             commands.append((tool, command, {"OFFLOOM_NO_POOL": "1"}))  # padding hides overruns
     return commands
 
@@ -155,12 +161,13 @@ def main() -> int:
 
     stages = []
     share = 1 - BENCHMARK_SHARE if "benchmark" in chosen else 1
+    share -= sum(SHARES.get(name, 0) for name in set(chosen))
     if commands := checks(chosen):
-        own = share - OPENMP_SHARE if "openmp" in chosen else share
-        stages += run_together(commands, folder, start + own * options.limit)
-    if "openmp" in chosen:
-        command = [sys.executable, "-m", "benchmarks.openmp", "--device", "cuda"]
-        stages += run_together([("openmp", command, {})], folder, start + share * options.limit)
+        stages += run_together(commands, folder, start + share * options.limit)
+    for name in (name for name in SHARES if name in chosen):
+        share += SHARES[name]
+        command = [sys.executable, "-m", *COMMANDS[name].split(), "--device", "cuda"]
+        stages += run_together([(name, command, {})], folder, start + share * options.limit)
     if "benchmark" in chosen:
         deadline = start + options.limit
         budget = max(deadline - time.monotonic() - 2 * GRACE, 1)

@@ -13,11 +13,10 @@ import numpy as np
 
 import offloom as ol
 from benchmarks.graphs import inputs
+from benchmarks.graphs.allocating import allocation
 from benchmarks.graphs.contenders import PACKAGES, fastest, gap_seconds, measure
 from offloom import graph
 from offloom.support.schedule import VARIANTS
-
-PARTS = ("algorithms", "variants", "updates")
 
 
 def algorithms(options) -> None:
@@ -125,10 +124,13 @@ def updates(options) -> None:
             )
 
 
+PARTS = {part.__name__: part for part in (algorithms, variants, updates, allocation)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run graphs", description=__doc__)
     parser.add_argument("graphs", nargs="*", help=f"files, or {', '.join(inputs.GENERATED)}")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:3])
     parser.add_argument("--scale", type=int, default=20, help="2 to this power is the vertices")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--gap", type=Path, help="a folder that holds the GAP suite's programs")
@@ -136,7 +138,7 @@ def main() -> None:
     os.environ["OFFLOOM_DEVICE"] = options.device
     with ol.use(options.device):
         for part in options.only:
-            {"algorithms": algorithms, "variants": variants, "updates": updates}[part](options)
+            PARTS[part](options)
 
 
 if __name__ == "__main__":

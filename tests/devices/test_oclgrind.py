@@ -44,6 +44,7 @@ def test_a_race_is_found(findings, tmp_path):
 
 def test_every_kind_of_kernel_is_right_and_clean(findings):
     tests = ["tests/devices/test_kernels.py", "tests/okl/test_language.py"]
+    tests.append("tests/devices/test_irregular.py")
     assert (
         findings("-m", "pytest", "-q", "-p", "no:cacheprovider", "--devices", "opencl", *tests)
         == ""

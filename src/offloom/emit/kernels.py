@@ -18,6 +18,7 @@ from offloom.ir.nodes import (
     Expr,
     Fail,
     Kernel,
+    Load,
     Loop,
     Op,
     Shuffle,
@@ -26,7 +27,7 @@ from offloom.ir.nodes import (
     Variable,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
-from offloom.ir.traverse import has_loop
+from offloom.ir.traverse import has_loop, variables
 from offloom.ir.types import BOOL, F32, F64, OFFSET, U8, WIDE, ScalarType, Space
 from offloom.target.gpu import Gpu
 
@@ -54,6 +55,17 @@ _BLOCK = """\
 }}"""
 """`runtime/native/standalone/heap.c` describes what it searches."""
 _DIRECTORY_WORD = 16
+
+_BY_WARPS = """\
+static __device__ inline T {name}(T *p, T b) {{
+    unsigned active = __activemask(), lane = (threadIdx.y * blockDim.x + threadIdx.x) % 32;
+    unsigned leader = __ffs(active) - 1;
+    unsigned alike = __ballot_sync(active, b == __shfl_sync(active, b, leader));
+    if (!(alike >> lane & 1)) return {single}(p, b);
+    U first = lane == leader ? {single}(p, (U)b * __popc(alike)) : 0;
+    return __shfl_sync(alike, first, leader) + (U)b * __popc(alike & ((1u << lane) - 1));
+}}"""
+"""The lanes that add what the first does make one request."""
 
 _MOST_UNROLLED = 16
 
@@ -220,6 +232,7 @@ class Module(Printer):
         self.lanes: list[int] = []
         self.with_lines = with_lines
         """Whether `#line` tells where each statement comes from."""
+        self._given: set[Variable] = set()
         self._added: dict[Kernel, tuple[int, list[Wanted]]] = {}
 
     def source(self) -> str:
@@ -235,7 +248,7 @@ class Module(Printer):
         return self._added[kernel]
 
     def _print(self, kernel: Kernel) -> list[Wanted]:
-        self.unit, self.names = Unit(), {}
+        self.unit, self.names, self._given = Unit(), {}, set(kernel.parameters)
         self.body(kernel.body)
         used, memory = self.unit.captured, self.table.spaces["global"]
         declared = [f"{memory}long *status", "long first_group"]
@@ -326,7 +339,8 @@ class Module(Printer):
                 lane = self.expr(make.cast(source, _I32))
                 self.declare(*self.scalar(variable), f"__shfl_sync(0xffffffffu, {sent}, {lane})")
             case Atomic(operator, array) if array.type.space != "private":
-                self.call_atomic(stmt, self.atomic(operator, array.type.element, array.type.space))
+                function = self.atomic(operator, array.type.element, array.type.space)
+                self.call_atomic(stmt, self.by_warps(stmt, function) or function)
             case Swap() if stmt.array.type.space != "private":
                 self.swap(stmt)
             case Fail():
@@ -374,6 +388,18 @@ class Module(Printer):
         if value.type.is_float:
             return f"{self.table.as_bits[F64]}({self.expr(make.cast(value, F64))})"
         return self.expr(value)
+
+    def by_warps(self, stmt: Atomic, single: str) -> str | None:
+        """The function for taking places from one counter, where warps can do that as one."""
+        type, place = stmt.value.type, Load(stmt.array, stmt.indices)
+        is_counter = stmt.operator == "add" and type.is_integer and type.bits >= 32
+        is_shared = stmt.array.type.space == "global" and self._given.issuperset(variables(place))
+        if not (self.gpu.dialect == "cuda" and is_counter and is_shared and stmt.variable):
+            return None
+        name = f"{single}_by_warps"
+        return self.define(
+            name, self.dialect.spelt(_BY_WARPS.format(name=name, single=single), type)
+        )
 
     def atomic(self, operator: str, element: ScalarType, space: Space) -> str:
         """The name of a function that tries one instruction, and else swaps until it succeeds."""
