@@ -58,17 +58,23 @@ def products(starts, columns, values, x, y, rounds):
             for j in range(starts[i], starts[i + 1]):
                 total += values[j] * x[columns[j]]
             y[i] = total
+        x, y = y, x
 
 
 def variants(options) -> None:
-    """The contenders take turns, so that a drifting machine favours none."""
+    """Steps of a random walk. The contenders take turns, so that no drift favours one."""
     forms = {variant: ol.jit(products, variant=variant) for variant in (None, *VARIANTS)}
     print(f"{'µs a product':22}", *(f"{variant or 'chosen':>10}" for variant in forms), sep="")
     for name in options.graphs or inputs.GENERATED:
         m = inputs.load(name, options.scale)
+        m.data /= np.repeat(m.sum(axis=1), np.diff(m.indptr))
         x, rounds = np.random.default_rng(0).random(m.shape[0]), min(10 + 10**7 // m.nnz, 200)
         given = [ol.asarray(own) for own in (m.indptr, m.indices, m.data, x, 0 * x)]
         times = dict.fromkeys(forms, np.inf)
+        for form in forms.values():
+            given[-1][:] = 0
+            form(*given, 1)
+            np.testing.assert_allclose(given[-1].numpy(), m @ x, 1e-10)
         for turn in range(7):
             for variant, form in forms.items():
                 if turn > 1 and times[variant] > 3 * min(times.values()):
@@ -79,9 +85,6 @@ def variants(options) -> None:
                     return given[-1][0]
 
                 times[variant] = min(times[variant], fastest(call, 0.05)[0] / rounds)
-                if not turn:
-                    np.testing.assert_allclose(given[-1].numpy(), m @ x, 1e-10)
-                given[-1][:] = 0
         chosen, *forced = times.values()
         print(
             f"{Path(name).name:22}{''.join(f'{t * 1e6:10.1f}' for t in times.values())}"

@@ -3,6 +3,7 @@
 import random
 from typing import NamedTuple
 
+from offloom.support.schedule import VARIANTS
 from tests.random_programs import grids, kernels, patterns, statements, subscripts
 from tests.random_programs.expressions import value
 from tests.random_programs.model import Result
@@ -99,6 +100,7 @@ def generate(seed):
         "SAME_MESSAGE": not w.raises_in_loop and w.hazard in ("AssertionError", "RuntimeError"),
     }
     calls = write_calls(w, signature)
+    settings["VARIANT"] = w.pick([None, None, *VARIANTS])
     return Program(seed, signature, w.definitions, paragraphs, results, calls, settings)
 
 

@@ -10,7 +10,9 @@ from tests.random_programs.model import N, Result
 def kernel(w):
     forms = {time_loop: 4, pipeline: 3, contraction: 3, elimination: 1, compaction: 1}
     return w.attempt(
-        forms | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
+        forms
+        | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
+        | {column: 1.5, rows: 3}
     )
 
 
@@ -260,6 +262,46 @@ def transposition(w):
     type_, (rows, columns) = _type(w), _extents(w, 2)
     a, b = _grid(w, type_, [rows, columns]), _grid(w, type_, [columns, rows])
     return w.emit(w.pick([f"{a} -= {b}.T", f"{a}[1:] = {b}.T[:-1] + {a}[:-1]"]))
+
+
+def column(w):
+    """Every row is combined with one column."""
+    type_, (rows, columns) = _type(w), _extents(w, 2)
+    a, b = _grid(w, type_, [rows, columns]), _grid(w, type_, [columns, rows])
+    i, j = w.fresh("i"), w.fresh("j")
+    w.emit(f"for {i} in range({rows}):")
+    w.emit(f"    for {j} in range({columns}):")
+    return w.emit(f"        {a}[{i}, {j}] -= {w.pick([b, b, f'{a}.T'])}[{j}, {w.pick([0, 2])}]")
+
+
+def rows(w):
+    """Rows of uneven lengths, with all manner of things before, in and after their loops."""
+    type_, (count,) = _type(w), _extents(w, 1)
+    lengths, out = _grid(w, "int64", [count], kept=False), _grid(w, type_, [count])
+    starts, i, j, own, total = map(w.fresh, ["starts", "i", "j", "s", "s"])
+    w.emit(f"{starts} = np.cumsum({lengths} ** {w.pick([1, 2])} % {w.pick([5, 97])})")
+    items = _grid(w, type_, [f"{starts}[-1]"])
+    w.emit(f"{total} = np.{type_}(0)")
+    w.results.append(Result(total))
+    item, row = f"{items}[{j}]", f"{items}[{starts}[{i}] : {starts}[{i} + 1]]"
+    before = [f"{out}[{i}] = 1", f"if {lengths}[{i}] == 3: continue"]
+    steps = [f"{own} += {item}"] * 3 + [f"{own} = max({own}, {item})", f"{total} += {item}"]
+    steps += [f"{out}[{i}] += {item}", f"{item} -= {out}[{i}]", f"if {item} == 4: break"]
+    after = [f"{out}[{i}] = {own}"] * 3 + [
+        f"{total} += {own}",
+        f"{out}[{i}] += {row}.sum().astype(np.{type_})",
+    ]
+    after += [f"{out}[{i}] = len([x for x in {row} if x > 5])", f"{own} = ({row} + 1)[::2].size"]
+    w.emit(f"for {i} in {w.pick(['range', 'ol.prange'])}({w.pick(['', '2, '])}{count} - 1):")
+    w.emit(f"    {own} = {out}[{i}]")
+    for line in w.random.sample(before, w.pick([0, 0, 1])):
+        w.emit(f"    {line}")
+    w.emit(f"    for {j} in range({starts}[{i}], {starts}[{i} + 1]):")
+    for line in w.random.sample(steps, w.pick([1, 1, 2])):
+        w.emit(f"        {line}")
+    for line in w.random.sample(after, w.pick([1, 2])):
+        w.emit(f"    {line}")
+    return True
 
 
 def compaction(w):

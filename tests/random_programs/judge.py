@@ -43,7 +43,9 @@ _SMALL_BLOCKS = {
     "transform.line_buffers._LEAST_SPANS": 1,
 }
 _LOW_THRESHOLDS = {
-    "mapping._LEAST_SHARED": 1,
+    "mapping.LEAST_SHARED": 1,
+    "ragged.LEAST_SHARED": 1,
+    "device_loops._FEWEST_ON_A_HEAP": 2,
     "mapping._LEAST_SEGMENT": 1,
     "mapping._LAUNCH_CYCLES": 0,
     "grids._LEAST_SIDE": 1,
@@ -53,6 +55,10 @@ _LOW_THRESHOLDS = {
     "sides._MANY_LAUNCHES": 3,
     "device_loops._FIRST_BLOCK": 3,
 }
+
+
+def _options(module):
+    return {"exact": module.EXACT, "variant": getattr(module, "VARIANT", None)}
 
 
 class BadProgram(Exception):
@@ -105,7 +111,7 @@ def judge(path, engines=ENGINES):
         interpreted = Interpreted(module.FUNCTION, exact=module.EXACT)
         for engine in engines:
             if engine == "compiled":
-                function = ol.jit(exact=module.EXACT)(module.FUNCTION)
+                function = ol.jit(**_options(module))(module.FUNCTION)
             elif engine in DEVICES:
                 function = _on_device(module, engine)
             else:
@@ -125,7 +131,7 @@ def _on_device(module, target):
     """Half of the programs are compiled so that small inputs take the kernels of large ones."""
     if target == targets.DOUBLE:
         targets.install_double()
-    compiled = ol.jit(device=target.removesuffix("-double"), exact=module.EXACT)(module.FUNCTION)
+    compiled = ol.jit(device=target.removesuffix("-double"), **_options(module))(module.FUNCTION)
     choice = random.Random(module.__name__.rpartition("_")[0])
     low = {name: value for name, value in _LOW_THRESHOLDS.items() if choice.random() < 0.7}
 

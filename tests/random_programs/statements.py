@@ -332,7 +332,7 @@ def return_early(w):
     with w.block(f"if {_seldom(w)}:"):
         if w.helper_type:
             return w.emit(f"return {typed(w, w.helper_type, (), 1).bare}")
-        options = ["", f" 'early', {value(w, w.category(), (), 1)}"]
+        options = ["", *[f" 'early', {value(w, w.category(), (), 1)}"] * 4]
         return w.emit("return" + w.pick(options + [f" {a.name}" for a in w.arrays()[:2]]))
 
 
@@ -456,5 +456,5 @@ def blend(w):
 
 _SIMPLE = {define: 3, assign: 3, store: 2, exchange: 1.2, unpack: 0.6, change_type: 0.8}
 _SIMPLE |= {compute: 2.5, create: 1.2, take_view: 1.5, write_slice: 3, rebind: 1}
-_SIMPLE |= {blend: 0.3, make_list: 0.4, return_early: 0.5, complain: 0.2, show: 0.5}
+_SIMPLE |= {blend: 0.3, make_list: 0.4, return_early: 0.8, complain: 0.2, show: 0.5}
 _COMPOUND = {branch: 5, loop: 14, define_function: 1.5, call_procedure: 2}

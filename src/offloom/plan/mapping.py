@@ -99,7 +99,8 @@ class Mapper:
         nest = self._arranged(nest_of(flat, self.launcher.aliases))
         scratch = Scratch(nest.loops, nest.body, facts)
         assert scratch.obstacle is None
-        partition = Partition(nest, scratch, self.launcher, host)
+        is_ragged = len(nest.loops) == 1 and bool(ragged(nest.as_loop(), self.launcher.aliases))
+        partition = Partition(nest, scratch, self.launcher, host, uneven=is_ragged)
         self._remark(loop, nest)
         if nest.scans:
             partition.scan(with_polls(nest.body), cells)

@@ -41,6 +41,8 @@ from offloom.transform.segment import merging
 _LEAST_PER_LANE = 8
 _WAVES = 4
 """How many groups there are at most, for each one that the device can hold at a time."""
+_WAVES_ON_A_CPU = 256
+"""For uneven work, since a core takes many groups at a time."""
 _FEWEST_RESIDENT = 16
 _SCRATCH_BYTES = 2**28
 
@@ -48,13 +50,15 @@ _SCRATCH_BYTES = 2**28
 class Partition:
     """Of one nest. `host` gets what comes before all of its kernels."""
 
-    def __init__(self, nest: Nest, scratch: Scratch, launcher: Launcher, host: Sketch) -> None:
+    def __init__(
+        self, nest: Nest, scratch: Scratch, launcher: Launcher, host: Sketch, uneven: bool = False
+    ) -> None:
         self.nest, self.scratch, self.launcher, self.host = nest, scratch, launcher, host
         self.gpu = gpu = launcher.gpu
         self.total = host.let("total", total_of(nest.counts))
         self.scalars = tuple(r for r in nest.reductions + nest.scans if isinstance(r.target, Var))
         self.resident = max(gpu.units * gpu.lanes_per_unit // gpu.group_lanes, _FEWEST_RESIDENT)
-        self.most = self.resident * _WAVES
+        self.most = self.resident * (_WAVES_ON_A_CPU if uneven and gpu.emulated else _WAVES)
         self.parts = host.mutable("parts", ZERO) if self.scalars else None
         self.others: list[Partition] = []
         """Those that do a share of this nest's work."""

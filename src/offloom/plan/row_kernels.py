@@ -158,7 +158,7 @@ class RowKernels:
         root = make.mul(make.op("sqrt", lengths.longest), const(0.25, F64))
         each = make.op("max", root, const(_ITEMS_PER_LANE, F64))
         wanted = make.cast(make.op("div", make.add(lengths.total, lengths.rows), each), INDEX)
-        most = const(self.partition.most * (1 if self.gpu.emulated else 2**10))
+        most = const(self.partition.resident * (4 if self.gpu.emulated else 2**12))
         parts = host.let("parts", make.op("min", make.add(wanted, ONE), most))
         measuring, pieces, finishing = self.rows.merge_path(parts, self._array)
         ((total, _),) = measuring.scans
@@ -173,7 +173,7 @@ class RowKernels:
     def _another(self) -> Partition:
         """For the teams that take long rows. Its results are combined with the first's."""
         partition, span = self.partition, self.host.span
-        teams = make.op("min", partition.total, const(partition.most))
+        teams = make.op("min", partition.total, const(4 * partition.resident))
         loop = Loop(Var("team", INDEX), ZERO, teams, (), span, reductions=partition.scalars)
         another = self._partition(replace(loop, body=self.rows.loop.body))
         partition.others.append(another)
