@@ -326,7 +326,7 @@ def _reduce(w, category, shape, axis, depth, keywords=""):
     filled = all(w.has_elements(dim) for dim in reduced) or w.risks("ValueError", 0.5)
     names = {
         "bool": ["any", "all"],
-        "int": ["sum", "sum", "prod", "count"] + ["min", "max", "argmin", "argmax"] * filled,
+        "int": ["sum", "sum", "prod", "count"] + ["min", "max", *["argmin", "argmax"] * 2] * filled,
         "float": ["sum", "sum"] + ["min", "max", "mean"] * filled,
         "complex": ["sum"],
     }[category]

@@ -14,6 +14,8 @@ from offloom.support.kinds import Phantom, unwrap
 CHOICE: ContextVar[str] = ContextVar("offloom.use")
 """Holds canonical names, which are interned: the support library compares their addresses."""
 
+AUTO = "auto"
+
 _ARGUMENT = ("device=", 'pass device="cpu"')
 _BLOCK = ("ol.use", 'use "cpu"')
 _SETTING = ("OFFLOOM_DEVICE", "set OFFLOOM_DEVICE=cpu")
@@ -31,7 +33,7 @@ def devices() -> list[str]:
 @contextlib.contextmanager
 def use(device: str) -> Iterator[None]:
     """Chooses the device in its block, for this thread or task, wherever `device=` names none."""
-    token = CHOICE.set(_checked(device, _BLOCK, must_exist=True))
+    token = CHOICE.set(_checked(device, _BLOCK, must_exist=True) or AUTO)
     try:
         yield
     finally:
@@ -39,12 +41,20 @@ def use(device: str) -> Iterator[None]:
 
 
 def requested_device(argument: object, must_exist: bool = False) -> str | None:
-    """The canonical name that `device=`, else `ol.use`, else the environment gives."""
+    """The canonical name that `device=`, else `ol.use`, else the environment gives.
+
+    "auto" gives none, so all but calls go on as if nothing had been chosen.
+    """
     if argument is not None:
         return _checked(argument, _ARGUMENT, must_exist)
     if name := CHOICE.get(None):
         return _checked(name, _BLOCK, must_exist)
     return _checked(name, _SETTING, must_exist) if (name := settings.device()) else None
+
+
+def is_automatic(argument: object) -> bool:
+    name = argument if argument is not None else CHOICE.get(None) or settings.device()
+    return type(name) is str and name == AUTO
 
 
 def chosen_device(argument: object) -> str | None:
@@ -60,7 +70,9 @@ def home_of_arguments(arguments: Iterable[object]) -> str | None:
     return home_among(obj.home for obj in map(unwrap, arguments) if isinstance(obj, Phantom))
 
 
-def _checked(device: object, origin: tuple[str, str], must_exist: bool) -> str:
+def _checked(device: object, origin: tuple[str, str], must_exist: bool) -> str | None:
+    if type(device) is str and device == AUTO:
+        return None
     try:
         name = discovery.canonical(device)
         if must_exist:

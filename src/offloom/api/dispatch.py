@@ -6,13 +6,15 @@ those that all versions refuse arrive in `Dispatcher.call`.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from offloom.api import compiling
 from offloom.api.binding import bind, is_variadic
-from offloom.api.devices import CHOICE, chosen_device, home_among, home_of_arguments
+from offloom.api.devices import CHOICE, chosen_device, home_among, home_of_arguments, is_automatic
+from offloom.api.racing import Race
 from offloom.runtime import discovery, support_library, tables
 from offloom.runtime.programs import Match, Program, Programs
 from offloom.runtime.support_library import DECLINED, REFUSED, SupportLibrary
@@ -48,12 +50,19 @@ class Dispatcher:
         self.entry: Callable[..., Any] | None = None
         """Takes the function's arguments and runs no Python if a linked version serves them."""
         self._support: SupportLibrary | None = None
+        self._race: Race | None = None
+        self._racer = 0
+        """The process that has the race's devices."""
         self._holder: list[Any] = [None]
         self._versions: list[_Version] = []
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         if settings.disabled() and STAND_IN not in self.function.__globals__:
             return self.function(*args, **kwargs)
+        if is_automatic(self.device):
+            race = self._own_race()
+            if (key := race.entry_for(args, kwargs)) is not None:
+                return race.call(key, args, kwargs)
         arguments = bind(self.function, args, kwargs)
         if is_variadic(self.function.__code__):  # The entry does not bind these.
             for linked in self._versions:
@@ -79,6 +88,16 @@ class Dispatcher:
             else:
                 declined.add(version.program.name)
         raise self._internal_error("reaches objects whose types change each time they are read")
+
+    def _own_race(self) -> Race:
+        if self._race is None or self._racer != os.getpid():
+            self._racer = os.getpid()
+            self._race = Race(self, lambda name: Dispatcher(self.function, name, self.options))
+        return self._race
+
+    def prepare(self, arguments: tuple[Any, ...]) -> bool:
+        """Compiles for a call without making it."""
+        return self._next_version(arguments, set())[0] is not None
 
     def programs(self, arguments: tuple[Any, ...], toolchain: Toolchain, device: str) -> Programs:
         gpu = found.gpu if (found := discovery.find(device)) else None
