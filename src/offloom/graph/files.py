@@ -24,7 +24,6 @@ _HEADINGS = (
     re.compile(r"(target|dst|dest|destination|to|head)(_?(node|vertex))?(_?id)?", re.IGNORECASE),
     re.compile(r"w|wt|weights?|cost|length|dist(ance)?|value", re.IGNORECASE),
 )
-_COLUMNS = [("src", np.int64), ("dst", np.int64), ("weight", np.float64)]
 
 
 def read(path: str | os.PathLike[str], directed: bool = True) -> Graph:
@@ -64,7 +63,7 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         for self.number, line in self._lines:  # noqa: B020
-            self.text = line.strip()
+            self.text = line.strip().rstrip(",;")
             if self.text and self.text[0] not in "#%":
                 yield self.text
 
@@ -76,25 +75,25 @@ def _edge_list(first: str, file: IO[str]) -> tuple[Any, Any, Any, int | None]:
     if line is not None and not any(map(_is_number, names := _fields(line))):
         line, columns = next(rest, None), _named_columns(names)
     if line is None:
-        return [], [], None, None
+        raise ValueError("the file has no edges")
     width = len(_fields(line))
     columns = columns or list(range(min(max(width, 2), 3)))
     try:
         table = np.loadtxt(
             chain([line], rest),
-            [*_COLUMNS[: len(columns)]],
             delimiter=_delimiter(line),
             usecols=columns if width != len(columns) or columns != sorted(columns) else None,
             quotechar='"',
-            ndmin=1,
+            ndmin=2,
         )
     except ValueError:
         wanted = "two whole numbers" + " and a weight" * (len(columns) > 2)
         raise ValueError(f"line {lines.number} is not {wanted}: {lines.text[:60]!r}") from None
-    for ids in (table["src"], table["dst"]):
-        if len(wrong := ids[(ids < 0) | (ids >= MOST_VERTICES)]):
-            raise ValueError(f"the vertex {wrong[0]} is out of range, 0 to {MOST_VERTICES - 1:,}")
-    return table["src"], table["dst"], table["weight"] if len(columns) > 2 else None, None
+    ids = table[:, :2]
+    if len(wrong := ids[(ids < 0) | (ids >= MOST_VERTICES) | (ids != np.floor(ids))]):
+        highest = MOST_VERTICES - 1
+        raise ValueError(f"the vertex {wrong[0]:.17g} is not a whole number from 0 to {highest:,}")
+    return ids[:, 0], ids[:, 1], table[:, 2] if len(columns) > 2 else None, None
 
 
 def _delimiter(line: str) -> str | None:
@@ -102,7 +101,7 @@ def _delimiter(line: str) -> str | None:
 
 
 def _fields(line: str) -> list[str]:
-    fields = line.partition("#")[0].rstrip(",;").split(_delimiter(line))
+    fields = line.partition("#")[0].split(_delimiter(line))
     return [field.strip().strip('"') for field in fields]
 
 
