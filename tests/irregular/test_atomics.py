@@ -72,6 +72,34 @@ def test_their_errors_are_pythons(agrees):
     agrees(add, np.broadcast_to(0.0, 3), 1, 1, raises=ValueError)
 
 
+@pytest.mark.parametrize("in_one_place", [True, False])
+def test_an_iterations_appends_stay_in_step(device, in_one_place):
+    def together(x):
+        rows, pairs = [], [-1, -1]
+        for i in ol.prange(len(x)):
+            if x[i]:
+                rows.append(i)
+                pairs.append(i)
+                rows.append(-i)
+                pairs.append(i + 1)
+        return np.array(rows), np.array(pairs[2:])
+
+    def apart(x):
+        rows, pairs = [], []
+        for i in ol.prange(len(x)):
+            rows.extend([i, -i] if x[i] else [0, 0])
+            if x[i]:
+                pairs.extend([i, i + 1])
+            else:
+                pairs.extend([0, 1])
+        return np.array(rows), np.array(pairs)
+
+    compiled = ol.jit(together if in_one_place else apart, device=device)
+    rows, pairs = compiled(np.arange(size_for(device)) % 3)
+    assert len(rows) > 400 and (rows[::2] == pairs[::2]).all()
+    assert (-rows[1::2] == pairs[1::2] - 1).all() and (rows[::2] == -rows[1::2]).all()
+
+
 def search(starts, targets, source):
     depths = np.full(len(starts) - 1, -1, np.int32)
     depths[source] = 0

@@ -20,6 +20,8 @@ MATRIX = "%%MatrixMarket matrix coordinate real general\n% née\n3 3 2\n1 2 2.5\
         ",Weight,Target,Source,kind\n0,2.5,1,0,road\n1,4,2,1,rail\n",
         "0 1 2.5 1700000000\n1 2 4 1700000001\n",
         "0.0e+00,1.0,2.5,\n1,2,4,\n,,,\n",
+        '"from" "to" "cost"\n"1" 0 1 2.5\n"2" 1 2 4\n',
+        "id,node1,node2,w\n7,0,1,2.5\n8,1,2,4\n",
         MATRIX,
         "\ufeff" + MATRIX.upper().replace("\n", "\r\n"),
     ],
@@ -32,7 +34,7 @@ def test_each_spelling_gives_the_same_graph(tmp_path, text, name):
 
 
 def test_edges_go_both_ways_where_that_is_said(tmp_path):
-    (path := tmp_path / "g").write_text("0 1\n")
+    (path := tmp_path / "g").write_text("0 1 {}\n")
     assert (graph.read(path).edge_count, graph.read(path, directed=False).edge_count) == (1, 2)
     path.write_text("%%MatrixMarket matrix coordinate pattern symmetric\n4 4 1\n2 1\n")
     assert (graph.read(path).n, graph.read(path).edge_count) == (4, 2)
@@ -46,6 +48,7 @@ def test_edges_go_both_ways_where_that_is_said(tmp_path):
         (b"0 1.5\n", "vertex 1.5 is not a whole number"),
         (b"# nothing\n", "no edges"),
         (b"a b\nc d\n", "line 2"),
+        (b"time,a,b\n0,5,6\n", "which of the columns"),
         (b"0 -1\n", "vertex -1 is not a whole number from 0"),
         ("0 1\n".encode("utf-16"), "UTF-8"),
         (MATRIX.encode()[:-6], "[Tt]runcated"),
@@ -57,6 +60,14 @@ def test_a_bad_file_is_named(tmp_path, data, message):
     (path := tmp_path / "bad.txt").write_bytes(data)
     with pytest.raises(ValueError, match=rf"bad\.txt: .*{message}"):
         graph.read(path)
+
+
+def test_a_column_is_a_weight_only_if_that_is_said(tmp_path):
+    (path := tmp_path / "g.csv").write_text("u,v,minutes\n0,1,7\n")
+    assert graph.bfs(graph.read(path), 0)[1] == 1
+    assert graph.sssp(graph.read(path, weight="minutes"), 0)[1] == 7
+    with pytest.raises(ValueError, match="had 'minutes'"):
+        graph.sssp(graph.read(path), 0)
 
 
 def test_a_truncated_archive(tmp_path):

@@ -1,5 +1,6 @@
 """The graph algorithms give what SciPy and dense linear algebra do."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -111,6 +112,12 @@ def test_a_graph_without_vertices():
 def test_bad_input_is_named(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def test_a_copy_of_a_dynamic_graph_is_its_own():
+    (g := DynamicGraph(2)).insert_edges(0, 1)
+    copy.copy(g).delete_edges(0, 1)
+    assert graph.bfs(g, 0)[1] == 1
 
 
 def test_a_dynamic_graph_is_the_set_of_its_edges(device):

@@ -72,6 +72,19 @@ def test_what_cannot_be_run_again_stays_off_the_heap(accelerator):
     Agreement(accelerator)(early, sizes, +sizes)
 
 
+def test_an_input_that_is_seen_only_through_a_view(accelerator):
+    def highest(m):
+        out = np.empty(len(m), m.dtype)
+        for i in range(len(m)):
+            row = m[i].reshape(-1)
+            out[i] = np.cumsum(row[row > 3])[-1] + len([x for x in row if x % 2])
+        return out
+
+    m = np.arange(120).reshape(20, 6) % 9
+    assert "from a heap" in remarks_of(highest, m, device=accelerator)
+    Agreement(accelerator)(highest, m)
+
+
 def test_too_large_an_array_is_a_memory_error(accelerator):
     def last(sizes, out):
         for i in range(len(sizes)):

@@ -139,6 +139,14 @@ def orders(starts):
     return before, after, clock
 
 
+def in_order(node):
+    return [] if node > 20 else in_order(2 * node) + [node] + in_order(2 * node + 1)  # noqa: RUF005
+
+
+def height(node):
+    return 0 if node > 40 else 1 + max([height(2 * node + k) for k in (1, 2)])
+
+
 def tree(n):
     lengths = np.random.default_rng(n).integers(1, 5, n)
     return np.minimum(1 + np.r_[0, np.cumsum(lengths)], n)
@@ -161,6 +169,8 @@ CASES = [
     (transform, VALUES[:64]),
     (sorted_copy, VALUES[:40]),
     (orders, tree(50)),
+    (in_order, 1),
+    (height, 0),
 ]
 
 

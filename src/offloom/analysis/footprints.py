@@ -83,9 +83,10 @@ class Footprints:
         return boxes
 
     def roughly(self, body: Body) -> list[Box]:
-        """The whole arrays. The body may point no variable at another's memory."""
-        inner, written = defined_in(body), written_in(body)
-        arrays = dict.fromkeys(access.array for access in accesses_in(body))
+        """The whole arrays."""
+        inner, written = defined_in(body), with_sources(written_in(body), body)
+        used = with_sources((access.array for access in accesses_in(body)), body)
+        arrays = sorted(used, key=lambda array: array.serial)
         return [whole(a, "update" if a in written else "read") for a in arrays if a not in inner]
 
     def uses(self, boxes: Iterable[Box], side: Side, beside: Stmt) -> list[Use]:

@@ -6,6 +6,7 @@ to a new one at the pool's end, and when the pool is full all rows are packed in
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,9 @@ class DynamicGraph(AnyGraph):
     @property
     def edge_count(self) -> int:
         return self._out.edges
+
+    def __copy__(self) -> DynamicGraph:
+        return copy.deepcopy(self)
 
     def insert_edges(self, src: Any, dst: Any) -> None:
         """Edges that are there already stay as they are."""

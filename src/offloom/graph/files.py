@@ -20,14 +20,19 @@ from offloom.graph.static import Graph
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEADINGS = (
-    re.compile(r"(source|src|from|tail)(_?(node|vertex))?(_?id)?", re.IGNORECASE),
-    re.compile(r"(target|dst|dest|destination|to|head)(_?(node|vertex))?(_?id)?", re.IGNORECASE),
+    re.compile(r"(source|src|from|tail)(_?(node|vertex))?(_?id)?|[ui]|node_?1", re.IGNORECASE),
+    re.compile(
+        r"(target|dst|dest(ination)?|to|head)(_?(node|vertex))?(_?id)?|[vj]|node_?2", re.IGNORECASE
+    ),
     re.compile(r"w|wt|weights?|cost|length|dist(ance)?|value", re.IGNORECASE),
 )
 
 
-def read(path: str | os.PathLike[str], directed: bool = True) -> Graph:
-    """From a Matrix Market file or an edge list, either of which may be compressed."""
+def read(path: str | os.PathLike[str], directed: bool = True, weight: str | None = None) -> Graph:
+    """From a Matrix Market file or an edge list, either of which may be compressed.
+
+    `weight` is the heading of an edge list's column of weights.
+    """
     name = os.fspath(path)
     opener = _OPENERS.get(os.path.splitext(name)[1].lower(), open)
     with opener(name, "rt", encoding="utf-8-sig", errors="replace") as file:
@@ -35,16 +40,16 @@ def read(path: str | os.PathLike[str], directed: bool = True) -> Graph:
             first = file.readline()
             if "\0" in first:
                 raise ValueError("this is not UTF-8 text")
-            is_matrix = first.lower().startswith("%%matrixmarket")
-            src, dst, weights, n = (_matrix if is_matrix else _edge_list)(first, file)
-            return Graph.from_edges(src, dst, weights, directed, n)
+            if first.lower().startswith("%%matrixmarket"):
+                return _matrix(first, file, directed)
+            return _edge_list(_Lines(chain([first], file)), directed, weight)
         except EOFError:
             raise ValueError(f"{name}: the file is truncated") from None
         except (ValueError, TypeError, OverflowError, OSError, zlib.error, lzma.LZMAError) as error:
             raise ValueError(f"{name}: {error}") from None
 
 
-def _matrix(first: str, file: IO[str]) -> tuple[Any, Any, Any, int | None]:
+def _matrix(first: str, file: IO[str], directed: bool) -> Graph:
     from scipy.io import mmread
     from scipy.sparse import coo_array
 
@@ -52,7 +57,7 @@ def _matrix(first: str, file: IO[str]) -> tuple[Any, Any, Any, int | None]:
     matrix = coo_array(mmread(io.BytesIO(text)))
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"a graph's matrix must be square, not of shape {matrix.shape}")
-    return matrix.row, matrix.col, matrix.data, matrix.shape[0]
+    return Graph.from_edges(matrix.row, matrix.col, matrix.data, directed, matrix.shape[0])
 
 
 class _Lines:
@@ -63,21 +68,22 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         for self.number, line in self._lines:  # noqa: B020
-            self.text = line.strip().rstrip(",;")
+            self.text = line.strip().rstrip(",;").removesuffix(" {}")
             if self.text and self.text[0] not in "#%":
                 yield self.text
 
 
-def _edge_list(first: str, file: IO[str]) -> tuple[Any, Any, Any, int | None]:
-    lines = _Lines(chain([first], file))
+def _edge_list(lines: _Lines, directed: bool, weight: str | None) -> Graph:
     rest = iter(lines)
-    line, columns = next(rest, None), None
-    if line is not None and not any(map(_is_number, names := _fields(line))):
-        line, columns = next(rest, None), _named_columns(names)
+    line, names = next(rest, None), []
+    if line is not None and not any(map(_is_number, _fields(line))):
+        names, line = _fields(line), next(rest, None)
     if line is None:
         raise ValueError("the file has no edges")
     width = len(_fields(line))
-    columns = columns or list(range(min(max(width, 2), 3)))
+    # R numbers its rows, in a column without a heading.
+    names = [""] * (width == len(names) + 1 > 2) + names
+    columns = _named_columns(names, weight) if names or weight else [0, 1, 2][: max(width, 2)]
     try:
         table = np.loadtxt(
             chain([line], rest),
@@ -93,7 +99,10 @@ def _edge_list(first: str, file: IO[str]) -> tuple[Any, Any, Any, int | None]:
     if len(wrong := ids[(ids < 0) | (ids >= MOST_VERTICES) | (ids != np.floor(ids))]):
         highest = MOST_VERTICES - 1
         raise ValueError(f"the vertex {wrong[0]:.17g} is not a whole number from 0 to {highest:,}")
-    return ids[:, 0], ids[:, 1], table[:, 2] if len(columns) > 2 else None, None
+    g = Graph.from_edges(ids[:, 0], ids[:, 1], table[:, 2] if len(columns) > 2 else None, directed)
+    if len(columns) == 2:
+        g._unread = [name for at, name in enumerate(names) if name and at not in columns]
+    return g
 
 
 def _delimiter(line: str) -> str | None:
@@ -109,13 +118,16 @@ def _is_number(field: str) -> bool:
     return bool(re.match(r"[-+.]*\d", field))
 
 
-def _named_columns(names: list[str]) -> list[int] | None:
-    src, dst, weight = (
+def _named_columns(names: list[str], weight: str | None) -> list[int]:
+    src, dst, weights = (
         [at for at, name in enumerate(names) if heading.fullmatch(name)][:1]
         for heading in _HEADINGS
     )
-    if src and dst:
-        return src + dst + weight
-    if not names[0]:
-        raise ValueError("the first column has no heading; head two of them 'source' and 'target'")
-    return None
+    if weight is not None:
+        if weight not in names:
+            raise ValueError(f"no column is headed {weight!r}")
+        weights = [names.index(weight)]
+    others = [at for at in range(len(names)) if at not in weights]
+    if not (src and dst) and len(others) != 2:
+        raise ValueError(f"which of the columns {names} are 'source' and 'target'? Head them so")
+    return (src + dst if src and dst else others) + weights

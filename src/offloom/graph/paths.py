@@ -21,6 +21,8 @@ from offloom.graph.rows import (
 _EDGE_SHARE, _VERTEX_SHARE = 20, 24
 """A frontier that has such a part of all edges, or has grown to such a part of all vertices, is
 better found by the vertices that are still unreached."""
+_STEP = 4.0
+_NEAR, _FAR = 0, 1
 
 
 def bfs(g: AnyGraph, source: int, *, device: str | None = None) -> Any:
@@ -90,6 +92,11 @@ def sssp(g: AnyGraph, source: int, *, device: str | None = None) -> Any:
     """For each vertex, the least sum of weights on a path from the source; inf if there is none."""
     start, name = checked_source(checked_graph(g), source), device_named(device)
     if (weights := g._weights(name)) is None:
+        if g._unread:
+            raise ValueError(
+                f"the file had no column of weights, but had {', '.join(map(repr, g._unread))}; "
+                "name one in read(..., weight=), or count edges with bfs"
+            )
         depths = bfs(g, start, device=name)
         return np.where(depths < 0, np.inf, depths)
     distances = np.empty(g.n)
@@ -113,11 +120,8 @@ def _step_for(g: AnyGraph) -> float:
     usual = sample[(sample > 0) & (sample < np.inf)]
     degrees = (rows.stops - rows.starts).astype(float)
     met_degree = np.einsum("i,i", degrees, degrees) / g.edge_count
-    return _STEP * float(np.median(usual) / met_degree) if len(usual) else 1.0
-
-
-_STEP = 4.0
-_NEAR, _FAR = 0, 1
+    typical = float(np.sort(usual)[len(usual) // 2]) if len(usual) else 1.0
+    return min(typical / float(met_degree), 1e300) * _STEP
 
 
 @ol.jit

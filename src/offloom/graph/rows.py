@@ -55,6 +55,8 @@ def placed(array: Any, device: str) -> Any:
 class AnyGraph(ABC):
     def __init__(self, n: int) -> None:
         self._n = n
+        self._unread: list[str] = []
+        """The headings of its file's columns that may have been meant as weights."""
         self._derived: dict[tuple[str, str], Any] = {}
 
     @property

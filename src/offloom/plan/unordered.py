@@ -151,8 +151,9 @@ def open_for_the_device(function: Function, planner: Planner) -> Function:
         if not (isinstance(stmt, Call) and is_closed(stmt)):
             return (stmt,)
         before, loop, after = opened(stmt)
-        if (body := appends.with_counters(loop, aliases, function.out_of_memory)) is None:
-            planner.remark(loop.span, "host", "there is no telling beforehand how much it appends")
+        body = appends.with_counters(loop, aliases, function.out_of_memory)
+        if isinstance(body, Refusal):
+            planner.remark(loop.span, "host", body.reason)
             return (stmt,)
         return (
             *before,

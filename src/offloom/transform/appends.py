@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from offloom.analysis.aliasing import Aliases
@@ -37,6 +38,7 @@ from offloom.ir.traverse import (
     bodies,
     clone,
     defined_in,
+    early_exit,
     free_in,
     has_loop,
     introduced,
@@ -49,6 +51,7 @@ from offloom.ir.traverse import (
     written_arrays,
 )
 from offloom.ir.types import I64, INDEX
+from offloom.support.remarks import Refusal
 from offloom.transform.dead_code import remove_dead_code
 
 
@@ -107,34 +110,59 @@ def reserve(code: Sketch, items: Growing, more: Expr, failure: int, few: bool = 
             code.emit(Assign(column, larger, code.span))
 
 
-def with_counters(loop: Loop, aliases: Aliases, failure: int) -> Body | None:
-    """Makes room for all that may come, and has each item take its place from an atomic counter.
+def _bursts(body: Body, lists: list[Growing]) -> Iterator[list[Stmt]]:
+    """The runs of appends that happen all together or not at all, not counting inner ones."""
+    for is_exit, run in groupby(body, lambda stmt: early_exit((stmt,)) is not None):
+        own = [stmt for stmt in run if is_append(stmt) and _list_of(stmt) in lists]
+        yield from [own] * bool(own and not is_exit)
 
-    None if there is no telling how much that is.
+
+def _most_bursts(body: Body, lists: list[Growing]) -> int:
+    """On one path, with each loop taken once."""
+    inner = (max((_most_bursts(own, lists) for own in bodies(s)), default=0) for s in body)
+    return len(list(_bursts(body, lists))) + sum(inner)
+
+
+def with_counters(loop: Loop, aliases: Aliases, failure: int) -> Body | Refusal:
+    """Makes room for all that may come, and has the items take their places from atomic counters.
+
+    Those of a burst stay side by side, and lists that grow in step share a counter.
     """
-    code, counters = Sketch(loop.span), dict[Growing, ArrayVar]()
-    for items in lists_of(loop):
-        most = _most_appends(loop, items, aliases, code)
-        if most is None:
-            return None
+    lists, code = lists_of(loop), Sketch(loop.span)
+    inner = (own for stmt in walk([loop]) for own in bodies(stmt))
+    bursts = [burst for body in inner for burst in _bursts(body, lists)]
+    paces = {own: tuple([*map(_list_of, burst)].count(own) for burst in bursts) for own in lists}
+    if _most_bursts(loop.body, lists) > 1 or any(
+        len({paces[_list_of(s)] for s in b}) > 1 for b in bursts
+    ):
+        return Refusal(loop.span, "an iteration's appends would not stay in step with each other")
+    for items in lists:
+        if (most := _most_appends(loop, items, aliases, code)) is None:
+            return Refusal(loop.span, "there is no telling beforehand how much it appends")
         reserve(code, items, most, failure)
-        counters[items] = code.array("length", I64, [ONE], "global", failure=failure)
-        code.store(counters[items], [ZERO], make.cast(items.used, I64))
-
-    def change(stmt: Stmt) -> Iterator[Stmt]:
-        if not (isinstance(stmt, Block) and stmt.appends and (items := _list_of(stmt)) in counters):
-            yield stmt
-            return
-        slot = Var("slot", I64)
-        yield Atomic("add", counters[items], (ZERO,), const(1, I64), stmt.span, slot)
-        stores = tuple(
-            own for own in stmt.body if not assigned_in([own]) & {items.used, *items.columns}
-        )
-        yield from substitute(stores, {items.used: make.cast(slot, INDEX)})
-
-    code.emit(replace(loop, body=map_statements(loop.body, change)))
-    for items, counter in counters.items():
-        code.assign(items.used, make.cast(Load(counter, (ZERO,)), INDEX))
+    before = {items: code.let("used", items.used) for items in lists}
+    counters = {
+        pace: code.array("added", I64, [ONE], "global", zeroed=True, failure=failure)
+        for pace in dict.fromkeys(paces.values())
+    }
+    placed: dict[Stmt, Body] = {}
+    for number, burst in enumerate(bursts):
+        first, pace = Var("slot", I64), paces[_list_of(burst[0])]
+        for at, stmt in enumerate(burst):
+            items = _list_of(stmt)
+            earlier = const([*map(_list_of, burst[:at])].count(items))
+            place = make.add(make.add(before[items], make.cast(first, INDEX)), earlier)
+            stores = (
+                s for s in bodies(stmt)[0] if not assigned_in([s]) & {items.used, *items.columns}
+            )
+            taking = Atomic(
+                "add", counters[pace], (ZERO,), const(pace[number], I64), stmt.span, first
+            )
+            placed[stmt] = (*[taking] * (at == 0), *substitute(tuple(stores), {items.used: place}))
+    code.emit(replace(loop, body=map_statements(loop.body, lambda s: placed.get(s, (s,)))))
+    for items in lists:
+        added = make.cast(Load(counters[paces[items]], (ZERO,)), INDEX)
+        code.assign(items.used, make.add(before[items], added))
     return code.body
 
 

@@ -139,7 +139,10 @@ def _call_object(
         return Range(make_range(ctx, *args).items, unordered=home == "offloom")
     if function.register is not None and (bound := _unwrapped(ctx, function, kwargs)):
         return call(ctx, bound, *args, **kwargs)
-    ctx.refuse(f"{_name(obj)} cannot be called in compiled code", _WRITE_IT_OUT)
+    advice = _WRITE_IT_OUT
+    if hasattr(obj, "cache_info"):
+        advice = "Take off its cache decorator, and keep the known results in an array."
+    ctx.refuse(f"{_name(obj)} cannot be called in compiled code", advice)
 
 
 _signature = cache(inspect.signature)
@@ -379,7 +382,8 @@ def _enter(
             return activation.call_again(values)
     if recursion.is_planned(ctx, frame):
         return recursively(ctx, frame, node, values)
-    earlier = [own for own in (*ctx.callers, ctx.frame) if recursion.is_same_function(own, frame)]
+    active = dict.fromkeys(map(recursion.of_function, (*ctx.callers, ctx.frame)))
+    earlier = [own for own in active if recursion.is_same_function(own, frame)]
     if not frame.in_library and len(earlier) >= _MOST_REENTRIES:
         recursion.plan(ctx, earlier[0])
     return _inline(ctx, frame, node, values)

@@ -52,6 +52,9 @@ class Plan:
     kinds: set[NumberKind] = field(default_factory=set)
     changes: bool = False
     grows: bool = False
+    is_written: bool = False
+    was_copied: bool = False
+    """In the belief that it is not written."""
 
 
 def plan_for(ctx: Context, site: Hashable) -> Plan:
@@ -108,6 +111,26 @@ def own_copy(ctx: Context, items: List | Items) -> Value:
     copy = empty(ctx, length(ctx, items), items.site)
     with ctx.loop(length(ctx, items)) as index:
         initialize(ctx, copy, index, get(ctx, items, index))
+    return copy
+
+
+def of_one_type(ctx: Context, value: Value, site: Hashable) -> Value:
+    """A list of numbers, as a copy that belongs to the site if nothing could tell the two apart."""
+    shape = shape_of(ctx, value) if isinstance(value, List | Items) else None
+    if not isinstance(value, List | Items) or len(shape or ()) != 1 or value.site == site:
+        return value
+    plans = plan_for(ctx, value.site), plan_for(ctx, site)
+    if shape is None or any(plan.is_written for plan in plans):
+        return value
+    for plan in plans:
+        plan.was_copied = True
+    copy = empty(ctx, shape[0], site)
+    if isinstance(value, Items):
+        for number, item in enumerate(value.items):
+            initialize(ctx, copy, make.const(number), item)
+    else:
+        with ctx.loop(shape[0]) as index:
+            initialize(ctx, copy, index, get(ctx, value, index))
     return copy
 
 
@@ -192,6 +215,9 @@ def copy_into(ctx: Context, target: List, index: Expr, value: Value) -> None:
 
 def changeable(ctx: Context, items: List | Items, grows: bool = False) -> List:
     plan = plan_for(ctx, items.site)
+    was_written, plan.is_written = plan.is_written, True
+    if plan.was_copied and not was_written:
+        raise Restart
     is_table = isinstance(items, List) and len(items.items[0].shape) > 1
     if isinstance(items.site, Outside) and (items.site.is_row or is_table):
         ctx.refuse("a long list of rows from outside cannot be changed", "Pass a 2-D NumPy array.")

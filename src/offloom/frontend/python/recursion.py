@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from offloom.frontend.python import arrays, boxing, flow, numbers, windows
+from offloom.frontend.python import arrays, boxing, flow, lists, numbers, windows
 from offloom.frontend.python.context import Context, Restart, Unreachable
 from offloom.frontend.python.scopes import Frame
 from offloom.frontend.python.slots import Form, Slot
@@ -20,6 +20,8 @@ from offloom.frontend.python.values import (
     Closure,
     Compound,
     Deferred,
+    Items,
+    List,
     Static,
     Value,
     cases_of,
@@ -53,6 +55,11 @@ def plan(ctx: Context, first: Frame) -> None:
     """Starts again, knowing that the call of this frame comes back to its function."""
     ctx.memory.recall(first.key, Plan).is_recursive = True
     raise Restart
+
+
+def of_function(frame: Frame) -> Frame:
+    """Itself, unless it is a comprehension's."""
+    return of_function(frame.parent) if frame.scope.is_comprehension and frame.parent else frame
 
 
 def is_same_function(first: Frame, second: Frame) -> bool:
@@ -105,8 +112,7 @@ class Activation:
             with ctx.repeated() as body, suppress(Unreachable):
                 self._forget()
                 value = arrays.settle(ctx, inline(self.frame, self._received()), "result")
-                self._require_movable(value, "returned")
-                self.result.write(value)
+                self.result.write(self._movable(value, None, "returned"))
                 returns = True
         finally:
             ctx.recursions.pop()
@@ -171,8 +177,7 @@ class Activation:
         for name, slot in self.slots.items():
             value, which = given[name], self.notes.changing[name]
             if which is None:
-                self._require_movable(value, "passed on")
-                slot.write(value)
+                slot.write(self._movable(value, name, "passed on"))
             else:
                 slot.write(windows.numbers(value, which))
 
@@ -183,13 +188,17 @@ class Activation:
             values[name] = value if which is None else windows.moved(values[name], which, value)
         return values
 
-    def _require_movable(self, value: Value, verb: str) -> None:
+    def _movable(self, value: Value, name: str | None, verb: str) -> Value:
         for part in _parts(value):
             if isinstance(part, Closure) and part.parent.serial >= self.frame.serial:
                 self.ctx.refuse(
                     f"a function that is defined in a recursive one cannot be {verb}",
                     "Define it outside, and pass it what it needs.",
                 )
+        if not any(isinstance(case, List | Items) for _, case in cases_of(value)):
+            return value
+        site = self.frame.key, name
+        return flow.by_case(self.ctx, lambda case: lists.of_one_type(self.ctx, case, site), value)
 
 
 def _parts(value: Value) -> Iterator[Value]:

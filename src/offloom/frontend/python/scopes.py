@@ -36,6 +36,7 @@ class Scope:
         self.live_at_head: dict[ast.AST, Names] = {}
         self.captured: Names = frozenset()
         self.yields: list[ast.AST] = []
+        self.is_comprehension = isinstance(node, _COMPREHENSIONS)
         if isinstance(node, _COMPREHENSIONS):
             self.locals = assigned_names(clause.target for clause in node.generators)
             return

@@ -82,6 +82,10 @@ def predates(ctx: Context, sources: Iterable[Source], mark: int) -> bool:
     return all(v.serial < mark or v in ctx.inputs.outermost for v in variables(*sources))
 
 
+def _subject(name: str) -> str:
+    return "a result" if name == "result" else f"'{name}'"
+
+
 def storable(ctx: Context, name: str, value: Value, entering: bool) -> Value:
     """A list that grows is stored as it is now, so from here on it must keep its length."""
     if isinstance(value, Mixed):
@@ -100,8 +104,7 @@ def storable(ctx: Context, name: str, value: Value, entering: bool) -> Value:
         what = "lists that are still appended to"
     if what is None:
         return value
-    subject = "a result" if name == "result" else f"'{name}'"
-    problem = f"{subject} is rebound on some paths, which {what} cannot be"
+    problem = f"{_subject(name)} is rebound on some paths, which {what} cannot be"
     advice = "Keep each in a variable of its own, or use an array and a count."
     return Refused(CompileError(problem, ctx.span, advice))
 
@@ -197,8 +200,8 @@ class Slot:
         if key not in form.examples:
             if self._in_loop and len(form.examples) >= MOST_TYPES:
                 self._ctx.refuse(
-                    f"'{self._name}' has more than {MOST_TYPES} different types or lengths",
-                    "Give it one type; use a list or an array for something that grows.",
+                    f"{_subject(self._name)} has more than {MOST_TYPES} different types or lengths",
+                    "Keep what grows in a list or an array, and link objects by their indices.",
                 )
             form.examples[key] = case
             self._grow()
