@@ -21,7 +21,7 @@ from offloom.graph.rows import (
 _EDGE_SHARE, _VERTEX_SHARE = 20, 24
 """A frontier that has such a part of all edges, or has grown to such a part of all vertices, is
 better found by the vertices that are still unreached."""
-_STEP = 4.0
+_STEP = 8.0
 _NEAR, _FAR = 0, 1
 
 
