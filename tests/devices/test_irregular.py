@@ -1,4 +1,7 @@
-"""Kernels for irregular work, small enough to run under Oclgrind and compute-sanitizer too."""
+"""Kernels for irregular work, small enough to run under Oclgrind and compute-sanitizer too.
+
+`agrees` compiles as for another device, so it gets functions that no other test has in the cache.
+"""
 
 import numpy as np
 import pytest
@@ -15,11 +18,12 @@ def test_ragged_rows(accelerator, variant):
 
 
 def test_a_heap_that_must_grow(agrees):
-    agrees(test_heap.churn, 5, 17, 200)
+    agrees(lambda *given: test_heap.churn(*given), 5, 17, 200)
 
 
 def test_stacks(agrees):
-    agrees(test_recursion.all_weights, test_recursion.tree(40), np.arange(40))
+    tree = test_recursion.tree(40)
+    agrees(lambda *given: test_recursion.all_weights(*given), tree, np.arange(40))
 
 
 def test_a_sort(agrees):

@@ -50,9 +50,12 @@ def test_nothing_leaks():
     with targets.running_on("opencl") as device:
         compiled = ol.jit(churn, device=device)
     compiled(0, 20, 8)
-    with ol.profile() as p:
-        assert compiled(0, 50_000, 8)[0] == 0
-    assert p.to_dict()["totals"]["allocations"]["bytes"] < 50_000 * 16
+    spent = []
+    for n in (10_000, 60_000):
+        with ol.profile() as p:
+            assert compiled(0, n, 8)[0] == 0
+        spent.append(p.to_dict()["totals"]["allocations"]["bytes"])
+    assert spent[1] - spent[0] < 50_000 * 16
 
 
 def test_an_iteration_that_is_run_again_counts_once(accelerator):

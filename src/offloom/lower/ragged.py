@@ -113,24 +113,26 @@ class Survey:
     def put_off_long_rows(self, split: Split, shared: Callable[[Loop], Body]) -> None:
         """`shared` runs an inner loop on threads."""
         rows = self.rows
-        before, opening, closing, after = (Sketch(split.span) for _ in range(4))
+        before, opening, after = (Sketch(split.span) for _ in range(3))
         counts = before.array("counts", INDEX, [const(MOST_PARTS)], "private")
         table = before.array("long", INDEX, [const(MOST_PARTS), const(_MOST_PUT_OFF)], "private")
+        # Most parts then write nothing that another core must fetch.
+        with before.loop("part", ZERO, split.parts) as part:
+            before.store(counts, [part], ZERO)
         held = opening.mutable("held", ZERO)
         longest = opening.mutable("longest", self._longest(before))
 
         def note(code: Sketch) -> None:
             code.store(table, [split.part, held], rows.loop.index)
             code.assign(held, make.add(held, ONE))
+            code.store(counts, [split.part], held)
             with code.when(make.equal(held, const(_MOST_PUT_OFF))):
                 code.assign(longest, const(INDEX.highest))
 
         split.body = rows.putting_off(partial(make.less, longest), note)
-        closing.store(counts, [split.part], held)
         self._run_each(after, split.parts, counts, table, shared)
         split.before += before.body
         split.opening += opening.body
-        split.closing += closing.body
         split.last += after.body
 
     def _longest(self, code: Sketch) -> Expr:
