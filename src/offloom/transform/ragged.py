@@ -28,6 +28,7 @@ from offloom.ir.nodes import (
     Reduction,
     Repeat,
     Stmt,
+    Store,
     Swap,
     Var,
     next_serial,
@@ -197,13 +198,17 @@ class Ragged:
 
 
 def ragged(loop: Loop, aliases: Aliases) -> Ragged | None:
-    """If the loop is parallel and its rows' lengths come from arrays. OpenMP's loops never are."""
+    """If the loop is parallel and its rows' lengths come from arrays. Not in OpenMP or OKL."""
     if not loop.parallel or loop.vector or loop.rare or (loop.declared and not loop.unordered):
         return None
-    if not any(outermost_loops(loop.body)):
+    if loop.level or not any(outermost_loops(loop.body)):
         return None
     found, code = Ragged(loop, aliases), Sketch(loop.span)
     length = found.length(code, loop.index)
+    # What it would read there is stale, and in C no check stands behind it.
+    stored = {stmt.array for stmt in walk(_leading_up(loop.body)) if isinstance(stmt, Store)}
+    if any(aliases.may_touch(a.array, b) for a in accesses_in(code.body) for b in stored):
+        return None
     probe = replace(loop, body=code.body)
     arrays = frozenset(v for v in used_in(code.body) if isinstance(v, ArrayVar))
     by_row, by_data = Lanes(probe), _from_data(code.body, arrays)
