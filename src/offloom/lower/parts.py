@@ -18,6 +18,7 @@ from offloom.ir.nodes import (
     Alloc,
     ArrayVar,
     Assign,
+    Body,
     Expr,
     If,
     Launch,
@@ -104,7 +105,7 @@ class Split:
         )
         return first, end
 
-    def statements(self) -> list[Stmt]:
+    def statements(self) -> Body:
         loop, span = self.loop, self.span
         first, end = self._uneven_range(self.boundary) if self.boundary else self._even_range()
         if self.body is not loop.body:
@@ -120,7 +121,7 @@ class Split:
         theirs = {target: Load(partials, (other,)) for target, partials in self.partials.items()}
         if merges := [Assign(*item, span) for item in merged(self.loop.reductions, theirs).items()]:
             self.after.append(Loop(other, ONE, self.parts, tuple(merges), span))
-        return [*self.before, launch, *self.after, *self.last]
+        return *self.before, launch, *self.after, *self.last
 
     def _scalar(self, target: Var, operator: str) -> None:
         span, partials = self.span, self.partials[target]

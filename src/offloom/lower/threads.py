@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from offloom.analysis.aliasing import Aliases
-from offloom.ir.nodes import Body, Expr, Function, Loop, Repeat, Stmt
+from offloom.ir.nodes import Body, Function, Loop, Repeat, Stmt
 from offloom.ir.traverse import map_bodies, walk
 from offloom.lower.parts import Split
 from offloom.lower.ragged import Sharing, Survey, share_rows
@@ -19,11 +19,8 @@ from offloom.transform.ragged import ragged
 def share_among_threads(function: Function, planner: Planner) -> Function:
     homebound, aliases, failure = Homebound(function), Aliases(function), function.out_of_memory
 
-    def split(loop: Loop, parts: Expr) -> Body:
-        return tuple(Split(loop, parts, failure).statements())
-
     wanted = partial(parts_for, planner=planner.quiet(), homebound=homebound)
-    sharing = Sharing(lambda own: tuple(own.statements()), wanted, failure)
+    sharing = Sharing(Split.statements, wanted, failure)
 
     def shared(loop: Loop) -> Body | None:
         survey = Survey(rows) if (rows := ragged(loop, aliases)) else None
@@ -37,8 +34,8 @@ def share_among_threads(function: Function, planner: Planner) -> Function:
         if (second := second_level(loop)) and (
             more := parts_for(second, planner, homebound)
         ) is not None:
-            loop = replace(loop, body=(*loop.body[:-1], *split(second, more)))
-        return split(loop, parts)
+            loop = replace(loop, body=(*loop.body[:-1], *Split(second, more, failure).statements()))
+        return Split(loop, parts, failure).statements()
 
     def visit(body: Body) -> Body:
         result: list[Stmt] = []

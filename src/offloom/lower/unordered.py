@@ -52,7 +52,7 @@ def on_threads(loop: Loop, aliases: Aliases, planner: Planner, failure: int) -> 
             split.body = batched.body
             split.opening += batched.opening
             split.closing += batched.closing
-        return tuple(split.statements())
+        return split.statements()
 
     survey = Survey(rows) if (rows := ragged(loop, aliases)) else None
     loop = survey.rows.loop if survey else loop

@@ -44,7 +44,7 @@ from offloom.target.gpu import WARP
 from offloom.transform.flatten import flatten
 from offloom.transform.fused_sums import fuse_sums
 from offloom.transform.nests import Nest, nest_of, total_of
-from offloom.transform.ragged import ragged
+from offloom.transform.ragged import Ragged, ragged
 from offloom.transform.scratch import Scratch
 from offloom.transform.segment import Parts, around_only_loop, can_segment, segment
 from offloom.transform.unroll import is_short
@@ -122,7 +122,8 @@ class Mapper:
         if not self.planner.options.exact:
             whole = fuse_sums(replace(nest.loops[0], body=nest.body, reductions=nest.reductions))
             nest = replace(nest, body=map_statements(whole.body, lambda stmt: [fuse_sums(stmt)]))
-        if len(nest.loops) == 1 and (rows := ragged(nest.as_loop(), self.launcher.aliases)):
+        if partition.uneven:
+            rows = Ragged(nest.as_loop(), self.launcher.aliases)
             yield from RowKernels(
                 rows, partition, self.planner, self._shared_out, memory
             ).variants()

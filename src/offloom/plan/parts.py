@@ -55,6 +55,7 @@ class Partition:
     ) -> None:
         self.nest, self.scratch, self.launcher, self.host = nest, scratch, launcher, host
         self.gpu = gpu = launcher.gpu
+        self.uneven = uneven
         self.total = host.let("total", total_of(nest.counts))
         self.scalars = tuple(r for r in nest.reductions + nest.scans if isinstance(r.target, Var))
         self.resident = max(gpu.units * gpu.lanes_per_unit // gpu.group_lanes, _FEWEST_RESIDENT)

@@ -10,7 +10,6 @@ from offloom.ir.nodes import Expr, Repeat, Var
 from offloom.ir.types import F64
 from offloom.plan.planner import Planner
 from offloom.plan.previews import value_for
-from offloom.support.remarks import Refusal
 from offloom.target.gpu import WARP, Gpu
 from offloom.transform.ragged import Ragged, outside_loops
 from offloom.transform.unroll import is_short
@@ -64,11 +63,11 @@ def obstacle_to(variant: str, rows: Ragged, planner: Planner) -> str | None:
     return None
 
 
-def forced(rows: Ragged, planner: Planner, obstacle: Refusal | None = None) -> str | None:
+def forced(rows: Ragged, planner: Planner, obstacle: str | None = None) -> str | None:
     """The variant that the user or `f.tune` has asked for, if it can be had."""
     if (variant := planner.schedule.variant) is None:
         return None
-    if reason := obstacle_to(variant, rows, planner) or (obstacle and obstacle.reason):
+    if reason := obstacle_to(variant, rows, planner) or obstacle:
         planner.remark(rows.loop.span, "variant", f"not {variant}, since {reason}")
         return None
     return variant

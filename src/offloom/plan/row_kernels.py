@@ -18,7 +18,6 @@ from offloom.plan.kernels import with_polls
 from offloom.plan.parts import Partition
 from offloom.plan.planner import Planner
 from offloom.plan.ragged import Lengths
-from offloom.support.remarks import Refusal
 from offloom.support.schedule import VARIANTS
 from offloom.target.gpu import WARP
 from offloom.transform.nests import Nest
@@ -53,10 +52,9 @@ class RowKernels:
 
     def variants(self) -> Iterator[Variant]:
         rows, planner, scratch = self.rows, self.planner, self.partition.scratch
-        makes_arrays = Refusal(rows.loop.span, "it makes arrays")
         unfit = ("queues", "merge") if scratch.small or scratch.rooms else ()
         wanted = rules.forced(
-            rows, planner, makes_arrays if planner.schedule.variant in unfit else None
+            rows, planner, "it makes arrays" if planner.schedule.variant in unfit else None
         )
         possible = [
             variant
