@@ -1,10 +1,14 @@
 """Arrays and lists that the iterations of a kernel make."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import offloom as ol
-from tests import targets
+from tests import cuda_double, targets
 from tests.comparison import Agreement
 
 
@@ -86,6 +90,31 @@ def test_an_input_that_is_seen_only_through_a_view(accelerator):
     m = np.arange(120).reshape(20, 6) % 9
     assert "from a heap" in remarks_of(highest, m, device=accelerator)
     Agreement(accelerator)(highest, m)
+
+
+def test_a_heap_that_the_device_cannot_hold_is_a_memory_error(tmp_path):
+    script = tmp_path / "full.py"
+    script.write_text(
+        """
+import numpy as np, offloom as ol
+
+@ol.jit(device="cuda")
+def last(sizes, out):
+    for i in range(len(sizes)):
+        out[i] = np.arange(sizes[i]).cumsum()[-1]
+
+out = np.zeros(20)
+try:
+    last(np.r_[1:20, 10**7], out)
+except MemoryError as error:
+    last(np.r_[1:21], out)
+    print(error, out[-1])
+"""
+    )
+    environment = os.environ | cuda_double.environment(memory=2**24)
+    printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
+    assert "cuda is out of memory" in printed
+    assert printed.endswith(" 190.0\n")
 
 
 def test_too_large_an_array_is_a_memory_error(accelerator):

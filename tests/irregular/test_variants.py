@@ -6,6 +6,7 @@ import pytest
 import offloom as ol
 from offloom.support.schedule import VARIANTS
 from tests import targets
+from tests.comparison import Agreement
 from tests.irregular import shapes
 
 
@@ -117,6 +118,25 @@ def test_a_forced_variant_is_used_or_the_reason_is_given(device, variant):
 
     exact = variant_of(row_sums, given[0], *given[2:], device=device, variant=variant, exact=True)
     assert variant == "lane" or any("runs in order" in message for message in exact)
+
+
+def test_rows_gather_in_simd_lanes_once_their_indices_are_tested():
+    def weights(starts, columns, names, x):
+        y = np.empty(len(starts) - 1)
+        for i in range(len(y)):
+            total = 0.0
+            for j in range(starts[i], starts[i + 1]):
+                total += np.exp(-((x[names[columns[j]]] - x[i]) ** 2))
+            y[i] = total
+        return y
+
+    starts, x = np.array([0, 0, 3, 11, 50, 400]), np.linspace(0, 1, 9)
+    columns, names = np.arange(400) % 40 - 20, np.arange(20) % 18 - 9
+    assert "tests its indices first" in str(ol.jit(weights).explain(starts, columns, names, x))
+    agrees = Agreement("cpu")
+    agrees(weights, starts, columns, names, x, rtol=1e-14)
+    agrees(weights, starts, np.r_[columns[:-1], 2**40], names, x, raises=IndexError)
+    agrees(weights, starts, columns, np.r_[names[:-1], -(2**40)], x, raises=IndexError)
 
 
 def test_an_unknown_variant_is_refused():

@@ -20,6 +20,7 @@ from offloom.ir.nodes import (
     Expr,
     Let,
     Load,
+    Loop,
     Op,
     Reduction,
     Stmt,
@@ -189,6 +190,15 @@ def merged(reductions: Sequence[Reduction], later: Mapping[Any, Expr]) -> dict[V
     return values | {
         t: combine(name, t, later[t]) for t, name in operators.items() if t not in values
     }
+
+
+def merges(loop: Loop, later: Mapping[Any, Expr], reductions: Sequence[Reduction] = ()) -> Body:
+    """Adds a later part's results to the targets, which are the loop's own by default."""
+    precise = precise_sums(loop.body)
+    return tuple(
+        Assign(t, make.op("accumulate", t, later[t]) if t in precise else value, loop.span)
+        for t, value in merged(reductions or loop.reductions, later).items()
+    )
 
 
 def precise_sums(body: Body) -> set[Variable]:

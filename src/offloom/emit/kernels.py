@@ -340,7 +340,12 @@ class Module(Printer):
                 self.declare(*self.scalar(variable), f"__shfl_sync(0xffffffffu, {sent}, {lane})")
             case Atomic(operator, array) if array.type.space != "private":
                 function = self.atomic(operator, array.type.element, array.type.space)
-                self.call_atomic(stmt, self.by_warps(stmt, function) or function)
+                if stmt.fenced:
+                    self.line(self.table.fence)
+                    self.call_atomic(stmt, function)
+                    self.line(self.table.fence)
+                else:
+                    self.call_atomic(stmt, self.by_warps(stmt, function) or function)
             case Swap() if stmt.array.type.space != "private":
                 self.swap(stmt)
             case Fail():

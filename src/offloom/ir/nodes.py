@@ -404,6 +404,8 @@ class Atomic:
     span: Span
     variable: Var | None = None
     """Introduced as the element was."""
+    fenced: bool = False
+    """In a kernel: no other access moves across it."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -23,8 +23,7 @@ from offloom.analysis.reductions import (
     ORDERED,
     combine,
     identity,
-    merged,
-    precise_sums,
+    merges,
     wins,
 )
 from offloom.analysis.scans import increments
@@ -321,11 +320,7 @@ class Team:
             self.together.reduce([best, first], partial(_first_extreme, operator))
             if followers:
                 self.together.broadcast(followers, make.equal(place, first))
-        precise = precise_sums(loop.body)
-        for target, value in merged(loop.reductions, own).items():
-            self.code.assign(
-                target, make.op("accumulate", target, own[target]) if target in precise else value
-            )
+        self.code.emit(*merges(loop, own))
 
     def _scan(self, loop: Loop, start: Expr, count: Expr) -> None:
         code, turn = self.code, const(_SCANNED_IN_TURN)
@@ -376,7 +371,7 @@ def _with_loads(stmt: Stmt, values: dict[Load, Var]) -> Stmt:
 
 
 def _is_shared(stmt: Stmt) -> bool:
-    return any(isinstance(inner, Loop) and inner.vector for inner in walk([stmt]))
+    return any(isinstance(s, Barrier) or (isinstance(s, Loop) and s.vector) for s in walk([stmt]))
 
 
 def _each(operators: Sequence[str], earlier: Sequence[Expr], later: Sequence[Expr]) -> list[Expr]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from offloom.analysis.aliasing import Aliases
 from offloom.analysis.reductions import (
     ORDERED,
     combine,
@@ -53,20 +54,29 @@ from offloom.ir.types import F32, INDEX, ScalarType
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
 from offloom.transform.fused_sums import fuse_sums
+from offloom.transform.screening import screened
 
 _ROUNDS_PER_BLOCK = 32
 """How many terms a lane adds up before the lanes are combined. It bounds the rounding error."""
 _FEWEST_VECTORS = 2
+_LEAST_SCREENED = 8
 _LIGHT_BODY = 10
 """In cycles. Up to here the latency of an addition shows, so several vectors are kept in flight."""
 
 
 def lower_vectors(function: Function, planner: Planner) -> Function:
+    aliases = Aliases(function)
+
     def lowered(body: Body) -> Body:
         result: list[Stmt] = []
         for stmt in body:
             if not (isinstance(stmt, Loop) and stmt.vector):
                 result.append(map_bodies(stmt, lowered))
+            elif any(isinstance(s, Check) and not s.deferrable for s in walk(stmt.body)):
+                found = screened(stmt, aliases)
+                assert found is not None
+                pays = make.at_most(const(_LEAST_SCREENED), make.trips(stmt.start, stmt.stop))
+                result += found.statements(pays, lowered((found.unchecked,)))
             else:
                 before, loop, after = defer_checks(stmt)
                 for target, operator in loop.reductions:

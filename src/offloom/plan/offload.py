@@ -72,6 +72,7 @@ from offloom.plan.previews import row_lengths
 from offloom.plan.thin_loops import with_thin_steps
 from offloom.support.remarks import Refusal
 from offloom.support.span import Span
+from offloom.transform.crew import with_crew
 from offloom.transform.dead_code import without_checks
 from offloom.transform.enclose import opened
 from offloom.transform.ragged import ragged
@@ -162,8 +163,9 @@ class _Offloader:
         """What is remembered from one launch to the next; and the first serial of new variables."""
         self.outermost: Stmt | None = None
         """Of the loops that the host is in."""
-        self.thin: set[int] = set()
-        """The labels of the blocks that one group runs."""
+        self.thin: dict[int, int] = {}
+        """By their labels, the blocks that hold a traversal, with the groups that run each."""
+        self.out_of_memory = function.out_of_memory
         resident = set(map(self.families.of, function.resident))
         self.arguments = {self.families.of(p) for p in function.parameters} - resident
         """The families that are sure to end up on the host."""
@@ -319,11 +321,12 @@ class _Offloader:
         self._either(is_tiny, stmt, "host", lambda: (self._descend(stmt),))
 
     def _with_thin_steps(self, loop: Repeat) -> Repeat | None:
-        thin = with_thin_steps(loop, self.launcher.aliases)
+        thin = with_thin_steps(loop, self.launcher.aliases, self.gpu)
         if thin is None or not self._can_go(thin.kernel, may_be_endless=True):
             return None
-        self.thin.add(thin.kernel.label)
-        message = "one group runs its small steps without the host, which launches the large ones"
+        self.thin[thin.kernel.label] = thin.groups
+        who = "one group runs" if thin.groups == 1 else "groups that meet at barriers run"
+        message = f"{who} its small steps without the host, which launches the large ones"
         self.planner.remark(loop.span, "variant", message)
         return thin.loop
 
@@ -514,11 +517,16 @@ class _Offloader:
             if is_live or (variable in changed and variable not in level.declared):
                 assert isinstance(variable, Var)
                 code.emit(self.cells.write(variable, own.get(variable, variable), body[-1]))
+        groups = max(self.thin.get(s.label, 1) if isinstance(s, Block) else 1 for s in body)
+        if groups > 1:
+            host, team = Sketch(code.span), self.gpu.team_lanes
+            code.statements = [*with_crew(code.body, team, host, self.memory, self.out_of_memory)]
+            self._emit(*host.body)
         self._prepare(code.body, "device")
         in_step = any(isinstance(stmt, Loop) and stmt.vector for stmt in walk(body))
         code.statements = list(with_polls(code.body))
         lanes = make.const(self.gpu.team_lanes if in_step else 1)
-        self._emit(self.launcher.enqueue(code, make.ONE, lanes, in_step=in_step))
+        self._emit(self.launcher.enqueue(code, make.const(groups), lanes, in_step=in_step))
 
     def _fetch(self, used: Iterable[Variable], span: Span) -> dict[Any, Var]:
         """Gives the host copies of those that are in cells."""

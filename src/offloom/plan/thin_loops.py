@@ -1,8 +1,8 @@
-"""Let one group run a traversal for as long as its steps are small.
+"""Keep a traversal in one kernel for as long as its steps are small.
 
-A group's barrier cannot deadlock, and such a step takes less time than the host needs to launch it
-and hear of the result. Before each step the group foresees its work, and leaves a large one to the
-host, which launches it on the whole device.
+Such a step takes less time than the host needs to launch it and hear of the result. One group runs
+the loop, helped by the others where they can meet at a barrier (`transform/crew.py`). It foresees
+the work of each step, and leaves a large one to the host, which has better kernels for it.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from offloom.analysis.aliasing import Aliases, bindings
+from offloom.analysis.aliasing import Aliases
 from offloom.ir import make
 from offloom.ir.make import ZERO, const
 from offloom.ir.nodes import (
@@ -19,6 +19,7 @@ from offloom.ir.nodes import (
     Assign,
     Block,
     Body,
+    Expr,
     If,
     Leave,
     Let,
@@ -33,12 +34,15 @@ from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import clone, defined_in, is_stable, map_statements, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
+from offloom.target.gpu import Gpu
+from offloom.transform.crew import can_post
 from offloom.transform.foresight import foreseen
 from offloom.transform.ragged import outermost_loops, outside_loops, ragged, with_outermost_loops
+from offloom.transform.swaps import numbered
 from offloom.transform.updates import with_atomics
 
 _THIN = 2.0**17
-"""In the host's cycles."""
+"""For each group, in the host's cycles."""
 _ITEM = 8
 _LONGEST_ROW = 256
 
@@ -47,9 +51,10 @@ class Thin(NamedTuple):
     kernel: Block
     loop: Repeat
     """It starts each of its iterations with the kernel."""
+    groups: int
 
 
-def with_thin_steps(loop: Repeat, aliases: Aliases) -> Thin | None:
+def with_thin_steps(loop: Repeat, aliases: Aliases, gpu: Gpu) -> Thin | None:
     nests, span = list(outermost_loops(loop.body)), loop.span
     own = defined_in(loop.body)
 
@@ -61,7 +66,7 @@ def with_thin_steps(loop: Repeat, aliases: Aliases) -> Thin | None:
         not all(nest.parallel and nest.unordered >= nest.declared for nest in nests)
         or not any(varies(nest) and (nest.declared or ragged(nest, aliases)) for nest in nests)
         or any(isinstance(stmt, Repeat) for stmt in outside_loops(loop.body))
-        or any(v.mutable or not sources for s in walk(loop.body) for v, sources in bindings(s))
+        or (plain := numbered(loop.body)) is None
     ):
         return None
     inside = {stmt.label for stmt in walk(loop.body) if isinstance(stmt, Block)}
@@ -75,15 +80,21 @@ def with_thin_steps(loop: Repeat, aliases: Aliases) -> Thin | None:
         else:
             yield stmt
 
-    code = Sketch(span)
-    work = _work_of(loop.body, aliases, code)
-    code.emit(If(make.less(const(_THIN, F64), work), (Leave(end, span),), (), span))
+    code, made = Sketch(span), defined_in(plain.body)
+    can_meet = gpu.groups_can_meet and all(can_post(s, made) for s in outermost_loops(plain.body))
+    groups = gpu.units if can_meet else 1
+    limit = const(_THIN * groups, F64)
+    work = _work_of(loop.body, limit, aliases, code)
+    code.emit(If(make.less(limit, work), (Leave(end, span),), (), span))
     code.emit(*clone(map_statements(with_outermost_loops(loop.body, _by_the_lanes), leaving)))
-    kernel = Block(end, (Repeat(code.body, span),), span)
+    whole = numbered(code.body)
+    assert whole is not None
+    kernel = Block(end, (Repeat(whole.body, span),), span)
     exits = (
         If(make.equal(way_out, n), (Leave(label, span),), (), span) for label, n in numbers.items()
     )
-    return Thin(kernel, Repeat((Let(way_out, ZERO, span), kernel, *exits, *loop.body), span))
+    first = (Let(way_out, ZERO, span), *whole.before, kernel, *whole.after, *exits)
+    return Thin(kernel, Repeat((*first, *loop.body), span), groups)
 
 
 def _by_the_lanes(nest: Loop) -> Body:
@@ -92,8 +103,8 @@ def _by_the_lanes(nest: Loop) -> Body:
     return (replace(nest, body=with_atomics(nest.body, arrays), reductions=scalars, vector=True),)
 
 
-def _work_of(body: Body, aliases: Aliases, code: Sketch) -> Var:
-    work, limit = code.mutable("work", const(0, F64)), const(_THIN, F64)
+def _work_of(body: Body, limit: Expr, aliases: Aliases, code: Sketch) -> Var:
+    work = code.mutable("work", const(0, F64))
 
     def count(nest: Loop, end: Leave) -> Body:
         own, rows = Sketch(nest.span), ragged(nest, aliases)

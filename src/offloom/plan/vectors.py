@@ -37,14 +37,17 @@ from offloom.ir.traverse import (
     walk,
 )
 from offloom.ir.types import F32, WIDE
-from offloom.plan.costs import is_adjacent, walks_along
+from offloom.plan.costs import is_adjacent, own_cost, walks_along
 from offloom.plan.planner import Planner
 from offloom.support.remarks import quoted
 from offloom.target.cpu import Cpu
 from offloom.transform.invariants import with_loads_before_branches
 from offloom.transform.jam import can_jam, differing, scratch_arrays
+from offloom.transform.screening import screened
 
 _MOST_STRIDED = 1
+_LEAST_GATHERING = 14
+"""In cycles."""
 _LARGEST_JAMMED = 500
 """In expression nodes."""
 
@@ -66,6 +69,9 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
                 loop = inside
         elif not loop.parallel and not reads_only_ahead(loop, facts, aliases):
             return (loop,)
+        elif _gains_from_gathers(loop, aliases, planner.cpu):
+            planner.remark(loop.span, "vector", f"tests its indices first, then SIMD, {width}")
+            return (replace(loop, vector=True),)
         elif obstacle := _obstacle(loop, planner.cpu):
             planner.remark(loop.span, "scalar", obstacle)
             return (loop,)
@@ -81,6 +87,22 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
             return with_loads_before_branches(loop, facts, aliases)
 
     return replace(function, body=map_loops(function.body, facts, change))
+
+
+def _gains_from_gathers(loop: Loop, aliases: Aliases, cpu: Cpu) -> bool:
+    """A gather is no faster than its loads one by one, so there must be arithmetic to share."""
+
+    def cost(own: Loop) -> float:
+        return sum(map(own_cost, walk(own.body)))
+
+    if loop.fallback or not loop.parallel or cost(loop) < _LEAST_GATHERING:
+        return False
+    found = screened(loop, aliases)
+    return (
+        found is not None
+        and not any(_obstacle(own, cpu) for own in (found.unchecked, *found.screens))
+        and sum(map(cost, found.screens)) < cost(found.unchecked) / 2
+    )
 
 
 def _gains_from_jamming(loop: Loop) -> bool:

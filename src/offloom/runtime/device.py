@@ -17,7 +17,7 @@ import numpy as np
 
 from offloom.runtime import device_library
 from offloom.support import settings
-from offloom.support.diagnostics import DeviceError
+from offloom.support.diagnostics import DeviceError, DeviceMemoryError
 from offloom.support.kinds import Phantom, phantom_type
 from offloom.target.gpu import Gpu
 
@@ -154,7 +154,7 @@ class Device(ABC):
             np.empty(wanted, np.uint8)  # It takes no memory until it is touched.
         except MemoryError:
             return MemoryError(f"Unable to allocate {size_text(wanted)} for an array")
-        return DeviceError(
+        return DeviceMemoryError(
             f"{self.name} is out of memory: it has no room for {size_text(wanted)} beside the "
             f"{size_text(held)} that offloom holds, of {size_text(self.capacity)}.\n"
             '  Delete device arrays that are not needed, work on smaller pieces, or use "cpu".'

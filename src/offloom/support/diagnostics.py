@@ -33,6 +33,10 @@ class DeviceError(Exception):
     __module__ = "offloom"
 
 
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A device has too little memory."""
+
+
 def _underline(span: Span) -> list[str]:
     if not span.text.strip():
         return []

@@ -36,6 +36,11 @@ class Gpu(NamedTuple):
         return self.dialect == "opencl" and not self.emulated
 
     @property
+    def groups_can_meet(self) -> bool:
+        """Fences let one group see what another has written. OpenCL 1.2 does not promise that."""
+        return self.dialect == "cuda"
+
+    @property
     def team_lanes(self) -> int:
         """Of a group that runs in step.
 

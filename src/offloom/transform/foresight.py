@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from offloom.ir import make
@@ -25,7 +26,6 @@ from offloom.ir.nodes import (
     Stmt,
     Store,
     Swap,
-    Var,
     next_serial,
 )
 from offloom.ir.traverse import assigned_in, clone, defined_in, free_in, map_bodies
@@ -41,7 +41,7 @@ def foreseen(body: Body, at_loop: Callable[[Loop, Leave], Body]) -> Body:
     span = body[0].span
     end = Leave(next_serial(), span)
     outer = assigned_in(body) - defined_in(body)
-    own: dict[Any, Any] = {v: Var(v.name, v.type, True) for v in outer if isinstance(v, Var)}
+    own: dict[Any, Any] = {v: replace(v, serial=next_serial()) for v in outer}
 
     def visit(body: Body, labels: frozenset[int]) -> Iterator[Stmt]:
         for stmt in body:
@@ -56,6 +56,8 @@ def foreseen(body: Body, at_loop: Callable[[Loop, Leave], Body]) -> Body:
                     yield from (let for let in alone(stmt) if isinstance(let, Let))
                 case Check(condition):
                     yield If(make.negate(condition), (end,), (), span)
+                case Let(value=ArrayVar()) | Assign(value=ArrayVar()):
+                    yield stmt
                 case Let(value=Alloc()) | Assign(ArrayVar()) | Let(ArrayVar(mutable=True)):
                     break
                 case Let() | Assign():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases, written_in
-from offloom.analysis.reductions import COMPANION, ORDERED, identity, merged, precise_sums
+from offloom.analysis.reductions import COMPANION, ORDERED, identity, merges
 from offloom.ir import make
 from offloom.ir.nodes import Assign, Body, Check, Expr, Let, Load, Loop, Reduction, Store, Var
 from offloom.ir.sketch import Sketch
@@ -87,9 +87,5 @@ def merging(
     reductions: tuple[Reduction, ...], partials: dict[Var, Load], part: Var, count: Expr, loop: Loop
 ) -> Loop:
     """The loop that reduces the results of the parts of `loop` into their targets."""
-    precise = precise_sums(loop.body)
-    body = tuple(
-        Assign(t, make.op("accumulate", t, partials[t]) if t in precise else value, loop.span)
-        for t, value in merged(reductions, partials).items()
-    )
+    body = merges(loop, partials, reductions)
     return Loop(part, make.ZERO, count, body, loop.span, parallel=True, reductions=reductions)
