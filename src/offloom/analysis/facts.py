@@ -241,7 +241,7 @@ class Facts:
 
         With `most`, that is a speculation, and only for values up to it.
         """
-        sample = self._sample(self.symbols.polynomial(value))
+        sample = self.sample(self.symbols.polynomial(value))
         if sample is None or isinstance(self.simplify(value), Const):
             return self.simplify(value)
         if most is not None and not (self._speculate and sample <= most):
@@ -400,7 +400,7 @@ class Facts:
 
     # --- Speculating ---
 
-    def _sample(self, claim: Polynomial) -> int | None:
+    def sample(self, claim: Polynomial) -> int | None:
         def fold(node: Expr) -> Expr:
             if isinstance(node, Op) and node.name == "cast":
                 return make.cast(node.args[0], node.type)
@@ -418,7 +418,7 @@ class Facts:
         return poly.interval(claim, known.__getitem__)[0] if len(known) == len(values) else None
 
     def _true_of_samples(self, claim: Polynomial) -> Claims | None:
-        value = self._sample(claim)
+        value = self.sample(claim)
         if value is None or value < 0:
             self.was_refused |= value is not None
             return None
@@ -433,7 +433,7 @@ class Facts:
         for rank in poly.unknowns(value) if self._speculate else ():
             symbol, me = self.symbols.table[rank], poly.unknown(rank)
             limit = min(2**31, symbol.expr.type.highest // 2)
-            sample = self._sample(me)
+            sample = self.sample(me)
             if sample is not None and abs(sample) <= limit and symbol.expr.type.bits >= 32:
                 if symbol.range[0] < -limit:
                     self._guard("le", poly.minus(me, {}, limit))

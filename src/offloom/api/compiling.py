@@ -7,12 +7,16 @@ import os
 import threading
 from collections.abc import Iterator
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from offloom.runtime.host import host_cpu
 from offloom.support.boundary import Manifest, Options, Speculation
+from offloom.support.diagnostics import NotShared
 from offloom.support.okl import Signature
 from offloom.target.gpu import Gpu
+
+if TYPE_CHECKING:
+    from offloom.api.dispatch import Dispatcher
 
 _lock = threading.RLock()
 
@@ -53,6 +57,22 @@ def explain_call(
 
     with one_at_a_time():
         return explain(function, arguments, options, host_cpu(), device)
+
+
+def explain_shared(
+    dispatcher: Dispatcher, arguments: tuple[Any, ...], names: tuple[str, ...]
+) -> Any:
+    """Of the last device's share, or else of why the first runs the call alone."""
+    function, options = dispatcher.function, dispatcher.options
+    crew = dispatcher.race_among(names).crew
+    assert crew is not None
+    try:
+        shared = options._replace(shared=True)
+        return crew.for_the_first(
+            arguments, lambda own: explain_call(function, own, shared, names[-1])
+        )
+    except NotShared as refusal:
+        return explain_call(function, arguments, options, names[0]).not_shared(refusal)
 
 
 def _forget_the_parents_threads() -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
 from offloom.runtime import discovery
@@ -31,9 +32,10 @@ def devices() -> list[str]:
 
 
 @contextlib.contextmanager
-def use(device: str) -> Iterator[None]:
+def use(device: str | Sequence[str]) -> Iterator[None]:
     """Chooses the device in its block, for this thread or task, wherever `device=` names none."""
-    token = CHOICE.set(_checked(device, _BLOCK, must_exist=True) or AUTO)
+    names = _listed(device, _BLOCK)
+    token = CHOICE.set(_checked(device, _BLOCK, must_exist=True) or ",".join(names or [AUTO]))
     try:
         yield
     finally:
@@ -43,7 +45,7 @@ def use(device: str) -> Iterator[None]:
 def requested_device(argument: object, must_exist: bool = False) -> str | None:
     """The canonical name that `device=`, else `ol.use`, else the environment gives.
 
-    "auto" gives none, so all but calls go on as if nothing had been chosen.
+    "auto" and lists give none, so all but calls go on as if nothing had been chosen.
     """
     if argument is not None:
         return _checked(argument, _ARGUMENT, must_exist)
@@ -52,9 +54,31 @@ def requested_device(argument: object, must_exist: bool = False) -> str | None:
     return _checked(name, _SETTING, must_exist) if (name := settings.device()) else None
 
 
-def is_automatic(argument: object) -> bool:
-    name = argument if argument is not None else CHOICE.get(None) or settings.device()
-    return type(name) is str and name == AUTO
+def contenders(argument: object) -> tuple[str, ...] | None:
+    """The devices that are to share a call; none for "auto". None if there is no choice to make."""
+    if argument is not None:
+        return _listed(argument, _ARGUMENT)
+    name = CHOICE.get(None)
+    return _listed(name, _BLOCK) if name else _listed(settings.device(), _SETTING)
+
+
+def _listed(device: object, origin: tuple[str, str]) -> tuple[str, ...] | None:
+    if type(device) is str:
+        if "," not in device:
+            return () if device == AUTO else None
+        device = [name.strip() for name in device.split(",")]
+    if not isinstance(device, list | tuple) or len(device) < 2:
+        return None
+    return _several(tuple(map(str, device)), origin)
+
+
+@functools.cache
+def _several(names: tuple[str, ...], origin: tuple[str, str]) -> tuple[str, ...]:
+    """The CPU comes first, since its threads belong to the one that calls."""
+    found = {_checked(name, origin, must_exist=True) or "" for name in names}
+    if "" in found or len(found) < len(names):
+        raise DeviceError(f"{origin[0]} lists {list(names)}, but must name each device once.")
+    return tuple(sorted(found, key=lambda name: (name != "cpu", name)))
 
 
 def chosen_device(argument: object) -> str | None:
@@ -71,8 +95,10 @@ def home_of_arguments(arguments: Iterable[object]) -> str | None:
 
 
 def _checked(device: object, origin: tuple[str, str], must_exist: bool) -> str | None:
-    if type(device) is str and device == AUTO:
+    if _listed(device, origin) is not None:
         return None
+    if isinstance(device, list | tuple) and len(device) == 1:
+        return _checked(device[0], origin, must_exist)
     try:
         name = discovery.canonical(device)
         if must_exist:

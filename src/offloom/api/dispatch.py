@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 
 from offloom.api import compiling
 from offloom.api.binding import bind, is_variadic
-from offloom.api.devices import CHOICE, chosen_device, home_among, home_of_arguments, is_automatic
+from offloom.api.devices import CHOICE, chosen_device, contenders, home_among, home_of_arguments
 from offloom.api.racing import Race
 from offloom.runtime import discovery, support_library, tables
 from offloom.runtime.programs import Match, Program, Programs
 from offloom.runtime.support_library import DECLINED, REFUSED, SupportLibrary
 from offloom.runtime.toolchain import Toolchain, find_toolchain
+from offloom.sharing import teams
 from offloom.support import settings
-from offloom.support.boundary import Options, Speculation
-from offloom.support.diagnostics import CompileError, DeviceError
+from offloom.support.boundary import Manifest, Options, Speculation
+from offloom.support.diagnostics import CompileError, DeviceError, NotShared
 from offloom.support.kinds import homes
 from offloom.support.okl import STAND_IN
 
@@ -50,26 +51,31 @@ class Dispatcher:
         self.entry: Callable[..., Any] | None = None
         """Takes the function's arguments and runs no Python if a linked version serves them."""
         self._support: SupportLibrary | None = None
-        self._race: Race | None = None
-        self._racer = 0
-        """The process that has the race's devices."""
+        self._races: dict[tuple[tuple[str, ...], int], Race] = {}
         self._holder: list[Any] = [None]
         self._versions: list[_Version] = []
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         if settings.disabled() and STAND_IN not in self.function.__globals__:
             return self.function(*args, **kwargs)
-        if is_automatic(self.device):
-            race = self._own_race()
+        if (names := contenders(self.device)) is not None:
+            race = self.race_among(names)
             if (key := race.entry_for(args, kwargs)) is not None:
                 return race.call(key, args, kwargs)
         arguments = bind(self.function, args, kwargs)
-        if is_variadic(self.function.__code__):  # The entry does not bind these.
-            for linked in self._versions:
-                result = self._attempt(linked, arguments)
-                if result is not REFUSED and result is not DECLINED:
-                    return result
+        # The entry does not bind the arguments of a variadic function.
+        return (self.call_bound if is_variadic(self.function.__code__) else self._find_and_call)(
+            arguments
+        )
 
+    def call_bound(self, arguments: tuple[Any, ...]) -> Any:
+        for linked in self._versions:
+            result = self._attempt(linked, arguments)
+            if result is not REFUSED and result is not DECLINED:
+                return result
+        return self._find_and_call(arguments)
+
+    def _find_and_call(self, arguments: tuple[Any, ...]) -> Any:
         declined: set[str] = set()
         changes = 0
         while changes < _MOST_CHANGES_DURING_A_CALL:
@@ -89,15 +95,23 @@ class Dispatcher:
                 declined.add(version.program.name)
         raise self._internal_error("reaches objects whose types change each time they are read")
 
-    def _own_race(self) -> Race:
-        if self._race is None or self._racer != os.getpid():
-            self._racer = os.getpid()
-            self._race = Race(self, lambda name: Dispatcher(self.function, name, self.options))
-        return self._race
+    def race_among(self, names: tuple[str, ...]) -> Race:
+        """Without names, among all devices. A forked process has other devices than its parent."""
+        if (key := (names, os.getpid())) not in self._races:
+            self._races[key] = Race(self, names)
+        return self._races[key]
 
-    def prepare(self, arguments: tuple[Any, ...]) -> bool:
+    def on(self, device: str, shared: bool = False) -> Dispatcher:
+        return Dispatcher(self.function, device, self.options._replace(shared=shared))
+
+    @property
+    def has_ranks(self) -> bool:
+        return any(version.program.manifest.protocol for version in self._versions)
+
+    def prepare(self, arguments: tuple[Any, ...]) -> Manifest | None:
         """Compiles for a call without making it."""
-        return self._next_version(arguments, set())[0] is not None
+        version, _ = self._next_version(arguments, set())
+        return None if version is None else version.program.manifest
 
     def programs(self, arguments: tuple[Any, ...], toolchain: Toolchain, device: str) -> Programs:
         gpu = found.gpu if (found := discovery.find(device)) else None
@@ -124,18 +138,49 @@ class Dispatcher:
             # Only a manifest tells which arrays a function reaches in tuples, fields and globals.
             if wanted and not device and (device := home_among(homes(wanted.manifest))):
                 matches, wanted, is_new = self._find(arguments, declined, toolchain, device)
-            return wanted and self._link(matches, toolchain, wanted, device or "cpu"), is_new
+        device = device or "cpu"
+        if wanted and wanted.manifest.protocol:
+            # The ranks' caches may hold other versions, but all must run the same one.
+            if not _is_agreed(wanted):
+                with compiling.one_at_a_time():
+                    matches, wanted, is_new = self._find(
+                        arguments, declined, toolchain, device, True
+                    )
+                if not (wanted and _is_agreed(wanted)):
+                    raise self._disagreement()
+            matches = [match for match in matches if match.program.name == wanted.name][:1]
+        with compiling.one_at_a_time():
+            return wanted and self._link(matches, toolchain, wanted, device), is_new
+
+    def _disagreement(self) -> CompileError:
+        code = self.function.__code__
+        problem = f"the ranks call {code.co_qualname} ({code.co_filename}:{code.co_firstlineno})"
+        if self.options.shared:
+            return NotShared("the devices would split it in different ways")
+        advice = (
+            "Give every rank the same numbers, and the same arrays where they are not distributed."
+        )
+        return CompileError(f"{problem} with arguments that differ", None, advice)
 
     def _find(
-        self, arguments: tuple[Any, ...], declined: set[str], toolchain: Toolchain, device: str
+        self,
+        arguments: tuple[Any, ...],
+        declined: set[str],
+        toolchain: Toolchain,
+        device: str,
+        afresh: bool = False,
     ) -> tuple[list[Match], Program | None, bool]:
         """All programs that suit the call, the one to try, and whether that is new."""
         programs = self.programs(arguments, toolchain, device)
         programs = programs.under(programs.stored_schedule())
         matches = list(programs.matches())
-        if untried := [program for program, _ in matches if program.name not in declined]:
+        untried = [program for program, _ in matches if program.name not in declined]
+        if untried and not afresh:
             return matches, min(untried, key=_generality), False
-        speculation = (*SPECULATIONS[len(declined) :], Speculation.NONE)[0]
+        # Halos cannot be told without knowing which shapes agree.
+        has_ranks = any(program.manifest.protocol for program, _ in matches)
+        last = Speculation.RELATIONS if has_ranks else Speculation.NONE
+        speculation = (*SPECULATIONS[len(declined) :], last)[0]
         compiled = compiling.compile_version(
             self.function, arguments, programs.options, speculation, programs.gpu
         )
@@ -173,6 +218,10 @@ class Dispatcher:
             f"internal error in offloom: {self.function.__qualname__} "
             f"({code.co_filename}:{code.co_firstlineno}) {problem}"
         )
+
+
+def _is_agreed(program: Program) -> bool:
+    return len(set(teams.current().gather(program.manifest.protocol))) == 1
 
 
 def _generality(program: Program) -> tuple[bool, int]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeAlias, TypeVar, overload
 
 from offloom.api import compiling
 from offloom.api.binding import bind
-from offloom.api.devices import home_among, home_of_arguments, requested_device
+from offloom.api.devices import contenders, home_among, home_of_arguments, requested_device
 from offloom.api.dispatch import Dispatcher
 from offloom.support.boundary import Options
 from offloom.support.diagnostics import CompileError, DeviceError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Devices: TypeAlias = str | Sequence[str] | None
 
 
 class JitFunction(FunctionWrapper, Generic[P, R]):
@@ -30,7 +31,7 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
     py_func: Callable[P, R]
     __qualname__: str
 
-    def __init__(self, function: FunctionType, device: str | None, options: Options) -> None:
+    def __init__(self, function: FunctionType, device: Devices, options: Options) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function
         self._callee = exactly(function) if options.exact else function
@@ -54,7 +55,7 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
         return self if instance is None else MethodType(self, instance)
 
-    def explain(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Any:
+    def explain(self, /, *args: Any, device: Devices = None, **kwargs: Any) -> Any:
         """A report on how this call would be compiled. The function does not run."""
         dispatcher = self._dispatcher
         arguments = bind(dispatcher.function, args, kwargs)
@@ -62,7 +63,10 @@ class JitFunction(FunctionWrapper, Generic[P, R]):
             compiling.explain_call, dispatcher.function, arguments, dispatcher.options
         )
         try:
-            name = requested_device(dispatcher.device if device is None else device)
+            chosen = dispatcher.device if device is None else device
+            if names := contenders(chosen):
+                return compiling.explain_shared(dispatcher, arguments, names)
+            name = requested_device(chosen)
             name = name or home_of_arguments(arguments)
             report = explain_on(name or "cpu")
             return explain_on(home) if not name and (home := home_among(report.homes)) else report
@@ -99,26 +103,27 @@ def jit(
     function: Callable[P, R],
     /,
     *,
-    device: str | None = None,
+    device: Devices = None,
     exact: bool = False,
     fma: bool = False,
     variant: str | None = None,
 ) -> JitFunction[P, R]: ...
 @overload
 def jit(
-    *, device: str | None = None, exact: bool = False, fma: bool = False, variant: str | None = None
+    *, device: Devices = None, exact: bool = False, fma: bool = False, variant: str | None = None
 ) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
 def jit(
     function: Any = None,
     /,
     *,
-    device: str | None = None,
+    device: Devices = None,
     exact: bool = False,
     fma: bool = False,
     variant: str | None = None,
 ) -> Any:
     """Compiles a function of loops and NumPy expressions. It gives what it gave undecorated.
 
+    `device` names one, or is a list of those that are to share its loops.
     `exact` keeps the order of reductions too; `fma` allows fused multiply-adds everywhere.
     `variant` forces one way of sharing out loops over rows of uneven lengths.
     """

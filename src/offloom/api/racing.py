@@ -1,4 +1,5 @@
-"""`device="auto"`: the program's own calls try each device, and the fastest takes all later ones.
+"""`device="auto"` and lists of devices: the program's own calls try each device, and for a list all
+of them together. The fastest way takes all later calls.
 
 Nothing runs twice and nothing is copied for it. Calls are told apart by the rough sizes of their
 arguments, and the winners are kept in the cache.
@@ -10,7 +11,7 @@ import contextlib
 import time
 from collections.abc import Callable, Hashable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -18,17 +19,26 @@ from offloom.api.binding import bind
 from offloom.api.devices import devices
 from offloom.runtime import cache
 from offloom.runtime.arrays import Array
+from offloom.sharing.teams import Blocks
 from offloom.support import settings
-from offloom.support.diagnostics import DeviceError
+from offloom.support.diagnostics import DeviceError, NotShared
 from offloom.support.kinds import code_digest
 
 if TYPE_CHECKING:
     from offloom.api.dispatch import Dispatcher
 
+Winner: TypeAlias = str | tuple[int, ...]
+"""A device, or the weights with which all share the call."""
+
 clock: Callable[[], float] = time.perf_counter
 
 _TIMED_CALLS = 3
 """Of a device, after one that warms it up."""
+_SHARED_CALLS = 5
+"""Each moves the shares towards equal times."""
+_TOGETHER = "together"
+_MARGIN = 1.03
+"""By which the devices together must beat one alone, since their times vary more."""
 _HOPELESS = 2.0
 """A device that takes so many times the best gets no more calls."""
 _QUICKER_THAN_A_LAUNCH = 2e-5
@@ -39,7 +49,7 @@ _RESIDENT = "resident"
 def _rough(value: Any, depth: int = 0) -> Hashable:
     """Sizes count to within a factor of two."""
     kind = type(value)
-    if kind is Array:
+    if kind is Array or isinstance(value, Blocks):
         return _RESIDENT
     if kind is np.ndarray:
         return value.dtype.char, value.size.bit_length()
@@ -58,17 +68,24 @@ def _has_residents(key: Hashable) -> bool:
 
 
 class Race:
-    """`make` gives the function's dispatcher for a device."""
+    """Without `names`, among all devices, each alone."""
 
-    def __init__(self, own: Dispatcher, make: Callable[[str], Dispatcher]) -> None:
-        self.runners = {name: make(name) for name in devices()}
-        function = own.function
-        what = function.__qualname__, code_digest(function.__code__), own.options
+    def __init__(self, own: Dispatcher, names: tuple[str, ...]) -> None:
+        self.runners = {name: own.on(name) for name in names or devices()}
+        self.crew = None
+        if names:
+            from offloom.api.crews import Crew
+
+            self.crew = Crew(self.runners[names[0]], [own.on(name, True) for name in names])
+        self._function = function = own.function
+        what = function.__qualname__, code_digest(function.__code__), own.options, bool(names)
         self._shelf = cache.Shelf(*what, list(self.runners), settings.threads(), "winners")
         self._times: dict[Hashable, dict[str, list[float]]] = {}
-        self.winners: dict[Hashable, str] = self._stored()
+        self._weights: dict[Hashable, list[tuple[int, ...]]] = {}
+        """Of each shared call so far, and of the next."""
+        self.winners: dict[Hashable, Winner] = self._stored()
 
-    def _stored(self) -> dict[Hashable, str]:
+    def _stored(self) -> dict[Hashable, Winner]:
         with contextlib.suppress(DeviceError):
             return dict(next((entry.record for entry in self._shelf.entries()), {}))
         return {}
@@ -81,21 +98,54 @@ class Race:
 
     def call(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         while (name := self.winners.get(key)) is None:
-            times = self._times.setdefault(key, {name: [] for name in self.runners})
+            names = [_TOGETHER] * bool(self.crew) + list(self.runners)
+            times = self._times.setdefault(key, {name: [] for name in names})
+            if self.runners.get("cpu") and self.runners["cpu"].has_ranks:
+                name = "cpu"  # Ranks that chose by their own clocks would part ways.
+                break
             if (name := _next_to_try(times)) is None:
-                self._settle(key, min(times, key=lambda own: min(times[own][1:] or [np.inf])))
+                self._settle(key, self._best(key, times))
+            elif name == _TOGETHER:
+                with contextlib.suppress(NotShared):
+                    return self._together(key, times[name], args, kwargs)
+                times.pop(name, None)
             elif times[name] or self._can_run(name, args, kwargs):
                 return self._timed(name, times, args, kwargs)
             else:
                 times.pop(name, None)
+        if isinstance(name, tuple):
+            with contextlib.suppress(NotShared):
+                return self._shared(name, args, kwargs)[0]
+            name = next(iter(self.runners))
         runner = self.runners[name]
         return (runner.entry or runner.call)(*args, **kwargs)
+
+    def _shared(
+        self, weights: tuple[int, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, tuple[int, ...]]:
+        assert self.crew is not None
+        return self.crew.call(bind(self._function, args, kwargs), weights)
+
+    def _together(
+        self, key: Hashable, times: list[float], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        assert self.crew is not None
+        tried, start = self._weights.setdefault(key, [self.crew.equal_weights]), clock()
+        result, balanced = self._shared(tried[-1], args, kwargs)
+        tried.append(balanced if times else tried[-1])  # The first call compiles.
+        times.append(clock() - start)
+        return result
+
+    def _best(self, key: Hashable, times: dict[str, list[float]]) -> Winner:
+        fastest = {name: min(own[1:], default=np.inf) for name, own in times.items()}
+        name = min(fastest, key=lambda own: fastest[own] * (_MARGIN if own == _TOGETHER else 1))
+        return self._weights[key][times[name].index(fastest[name])] if name == _TOGETHER else name
 
     def _can_run(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """A device may lack float64, say. The CPU's errors are the user's to see."""
         try:
             runner = self.runners[name]
-            return name == "cpu" or runner.prepare(bind(runner.function, args, kwargs))
+            return name == "cpu" or bool(runner.prepare(bind(runner.function, args, kwargs)))
         except DeviceError:
             return False
 
@@ -116,7 +166,7 @@ class Race:
         times.get(name, []).append(clock() - start)
         return result
 
-    def _settle(self, key: Hashable, name: str) -> None:
+    def _settle(self, key: Hashable, name: Winner) -> None:
         self.winners[key] = name
         self._times.pop(key, None)
         with contextlib.suppress(DeviceError):
@@ -129,7 +179,8 @@ def _next_to_try(times: dict[str, list[float]]) -> str | None:
         if best < _QUICKER_THAN_A_LAUNCH:
             break
         fastest = min(own[1:], default=0.0)
-        if len(own) <= _TIMED_CALLS and fastest < _HOPELESS * best:
+        most = _SHARED_CALLS if name == _TOGETHER else _TIMED_CALLS
+        if len(own) <= most and fastest < _HOPELESS * best:
             return name
         best = min(best, fastest)
     return None

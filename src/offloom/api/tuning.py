@@ -98,6 +98,10 @@ class _Search:
         manifest, source = self._start_on(device or "cpu")
         if not device and (home := home_among(homes(manifest))):
             manifest, source = self._start_on(home)
+        if manifest.protocol:
+            raise TypeError(
+                "tune takes no distributed arrays, since ranks would choose differently"
+            )
 
         match = self._build(schedule, manifest, source)
         self._rehearsal = Rehearsal(match, support_library.load(self._toolchain), self._device)

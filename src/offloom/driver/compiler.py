@@ -28,6 +28,7 @@ from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
 from offloom.plan import device_loops, locality, loops, order, overlap, unordered
 from offloom.plan.contractions import block_contractions
+from offloom.plan.distribution import share_among_ranks
 from offloom.plan.explicit import isolate_kernels
 from offloom.plan.offload import offload
 from offloom.plan.placement import place_data
@@ -37,7 +38,7 @@ from offloom.plan.stores import align_vectors, choose_streaming_stores
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
 from offloom.support.boundary import Manifest, Options, Speculation
-from offloom.support.diagnostics import CompileError
+from offloom.support.diagnostics import CompileError, NotShared
 from offloom.support.okl import STAND_IN
 from offloom.support.remarks import Remark
 from offloom.support.span import Span
@@ -117,6 +118,7 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     align_vectors,
     choose_streaming_stores,
 )
+_FOR_RANKS = (*_ISOLATING, *_ANALYSING, *_FUSING, share_among_ranks)
 PASSES = (*_ISOLATING, *_ANALYSING, *_FUSING, *_FOR_THE_HOST)
 DEVICE_PASSES = (
     *_ISOLATING,
@@ -174,9 +176,19 @@ def lowered(
             translation = translated(options := options._replace(exact=True, fma=False))
         planner = Planner(options, cpu, gpu, samples=translation.samples if speculation else {})
         planner.arguments = translation.arguments if explains else {}
+        planner.outcomes = list(translation.outcomes)
         observe("frontend", code := translation.function)
-        for run in DEVICE_PASSES if gpu else PASSES:
-            code = run(code, planner)
+        planner.has_ranks = options.shared or bool(code.blocks)
+        passes = DEVICE_PASSES if gpu else PASSES
+        if planner.has_ranks:
+            passes = (*_FOR_RANKS, *(_FOR_DEVICES if gpu else ()), *_FOR_THE_HOST)
+        for run in passes:
+            try:
+                code = run(code, planner)
+            except NotShared as refusal:
+                if refusal.argument is not None:  # The pass knows only its register.
+                    refusal.argument = int(translation.steps[refusal.argument].key)
+                raise
             observe(run.__name__, code)
     return translation, planner, code
 
@@ -198,13 +210,15 @@ def compile_function(
         emitted = emit_c(code, cpu, gpu)
     kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
     for stmt in walk(chain(code.body, *kernels)):
-        if isinstance(stmt, Call) and stmt.native not in ("give", "keep", "take"):
+        if isinstance(stmt, Call) and stmt.label and stmt.native not in ("give", "keep", "take"):
             where = ", on the host" if gpu and stmt.effect != "device" else ""
             how = "directly" if stmt.native else "in Python"
             planner.remark(stmt.span, "library", f"calls {stmt.label} {how}{where}")
         elif isinstance(stmt, Check | Fail):
             planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
-    manifest = _manifest(translation, emitted.kernels)
+    manifest = _manifest(translation, emitted.kernels)._replace(
+        outcomes=tuple(planner.outcomes), protocol=planner.protocol
+    )
     return Compilation(manifest, emitted.host, tuple(planner.remarks), emitted.kernel_lanes)
 
 

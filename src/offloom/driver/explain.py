@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from types import FunctionType
 from typing import Any, get_args
@@ -15,7 +15,7 @@ from offloom.runtime.device import KernelUsage, Model
 from offloom.runtime.programs import Programs
 from offloom.runtime.toolchain import find_toolchain
 from offloom.support.boundary import Options, Speculation
-from offloom.support.diagnostics import DeviceError
+from offloom.support.diagnostics import DeviceError, NotShared
 from offloom.support.kinds import homes
 from offloom.support.remarks import IN_ORDER, Remark, RemarkKind
 from offloom.support.schedule import Schedule
@@ -42,6 +42,11 @@ class Report:
     """Where the resident arrays that it reaches live."""
     tuned: dict[str, Any] | None
     """The settings that `f.tune` changed, or None if it has stored nothing."""
+    alone: str = ""
+    """Why the devices of a list do not share the call."""
+
+    def not_shared(self, refusal: NotShared) -> Report:
+        return replace(self, alone=refusal.problem + (f" ({refusal.span})" if refusal.span else ""))
 
     def to_dict(self) -> dict[str, Any]:
         remarks = [
@@ -55,10 +60,13 @@ class Report:
             "remarks": remarks,
             "kernels": [dict(kernel) for kernel in self.kernels],
             "tuned": self.tuned,
+            "alone": self.alone,
         }
 
     def __repr__(self) -> str:
         lines = [f"{self.function} on {self.device}"]
+        if self.alone:
+            lines.append(f"not shared among the devices: {self.alone}")
         if self.tuned is not None:
             lines.append(f"tuned: {spelled(self.tuned) or 'the default schedule'}")
         for file, in_file in groupby(self.remarks, lambda remark: remark.span.file):

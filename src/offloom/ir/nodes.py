@@ -8,6 +8,7 @@ the enclosing body. `operations.py` defines the operators.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -478,8 +479,17 @@ Body: TypeAlias = tuple[Stmt, ...]
 
 DECLINED = -1
 """The outcome of a function whose guard does not hold."""
+AGAIN = -4
+"""The outcome of one that has had Python move its arguments, and is to be started anew."""
 LARGEST_MODEST = 2**29
 """The largest size for which a kernel's offsets have 32 bits. A sum of three still fits."""
+
+
+class Split(NamedTuple):
+    """Of a parameter that is one rank's block of an array. A view of it stands for the whole."""
+
+    rows: Expr
+    register: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -495,3 +505,4 @@ class Function:
     """The parameters that stay on a device between calls."""
     out_of_memory: int = 0
     """The outcome for when memory that the compiler itself asks for is not to be had."""
+    blocks: Mapping[ArrayVar, Split] = field(default_factory=dict)

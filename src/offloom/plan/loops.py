@@ -193,7 +193,7 @@ def find_parallel_loops(function: Function, planner: Planner) -> Function:
 def fuse_loops(function: Function, planner: Planner) -> Function:
     body = with_fused_loops(function.body, Facts.at_entry(function), Aliases(function), planner)
     # The passes that follow change what is reduced, so these loops are analysed again.
-    return replace(function, body=map_statements(body, lambda stmt: [_without_reductions(stmt)]))
+    return replace(function, body=map_statements(body, without_reductions))
 
 
 def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planner) -> Body:
@@ -209,7 +209,8 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         if last.unordered != loop.unordered and (last.reductions or loop.reductions):
             return None
         # A device runs such a loop with its inner loops outside.
-        if planner.gpu and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
+        for_a_device = planner.gpu or planner.has_ranks
+        if for_a_device and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
         shared = written_in(last.body) | _matrices_read(last)
         # Clearing an array early would keep the loop that fills it from joining.
@@ -256,10 +257,10 @@ def _matrices_read(loop: Loop) -> set[ArrayVar]:
     return {access.array for access in rows}
 
 
-def _without_reductions(stmt: Stmt) -> Stmt:
+def without_reductions(stmt: Stmt) -> Body:
     if isinstance(stmt, Loop) and stmt.reductions:
-        return replace(stmt, parallel=False, reductions=())
-    return stmt
+        return (replace(stmt, parallel=False, reductions=()),)
+    return (stmt,)
 
 
 def _only_empties(loop: Loop, temporaries: set[Variable]) -> bool:

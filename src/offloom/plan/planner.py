@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offloom.ir.nodes import Const, Expr, Loop, Variable
-from offloom.support.boundary import Options
+from offloom.support.boundary import Options, Outcome
 from offloom.support.remarks import IN_ORDER, Remark, RemarkKind
 from offloom.support.schedule import Schedule
 from offloom.support.span import Span
@@ -38,6 +38,11 @@ class Planner:
 
     recursions: set[Span] = field(default_factory=set)
     """The loops that stand for them are not the user's, so little is said of those."""
+
+    has_ranks: bool = False
+    """Until the function is shared out, what is decided may not depend on the device."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    protocol: str = ""
 
     has_offloaded: bool = False
     """The kernels are made, so what is decided now concerns the host's code."""

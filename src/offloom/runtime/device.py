@@ -16,6 +16,7 @@ from typing import NamedTuple, NotRequired, Protocol, TypedDict, TypeVar
 import numpy as np
 
 from offloom.runtime import device_library
+from offloom.runtime.discovery import device_name
 from offloom.support import settings
 from offloom.support.diagnostics import DeviceError, DeviceMemoryError
 from offloom.support.kinds import Phantom, phantom_type
@@ -191,10 +192,6 @@ class Module:
                 rows = [kernels.get(number, (0, 0)) for number in range(max(kernels) + 1)]
                 self._tables[wide] = np.array(rows, np.uint64)
             return self._tables[wide].ctypes.data
-
-
-def device_name(family: str, number: int) -> str:
-    return f"{family}:{number}" if number else family
 
 
 def kernel_names(source: str) -> dict[int, str]:

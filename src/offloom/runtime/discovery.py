@@ -5,6 +5,7 @@ A family's driver is loaded only when one of its devices is asked for.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import re
@@ -12,6 +13,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
+from offloom.support import settings
 from offloom.support.diagnostics import DeviceError
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ _lock = threading.RLock()
 
 
 def canonical(name: object) -> str:
-    """Interned. The first device of a family has no number."""
+    """Interned. A family's name alone is its first device or, under MPI, this rank's."""
     if name == "cpu":
         return "cpu"
     match = isinstance(name, str) and re.fullmatch(r"(cuda|opencl)(?::0*([1-9][0-9]*|0))?", name)
@@ -34,7 +36,15 @@ def canonical(name: object) -> str:
         raise DeviceError(
             'that is not the name of a device.\n  Names are like "cuda", "cuda:1" and "opencl".'
         )
-    return sys.intern(match[1] if match[2] in (None, "0") else f"{match[1]}:{match[2]}")
+    number = int(match[2] or 0)
+    if match[2] is None and settings.local_rank():
+        with contextlib.suppress(DeviceError):
+            number = settings.local_rank() % len(family_devices(match[1]))
+    return device_name(match[1], number)
+
+
+def device_name(family: str, number: int) -> str:
+    return sys.intern(f"{family}:{number}" if number or settings.local_rank() else family)
 
 
 def family_devices(family: str) -> list[Device]:

@@ -11,8 +11,9 @@ typedef union { ol_index i; double f; float single; void *p; } ol_value;
 /* A counted reference to memory. Generated code sees only `data`. */
 typedef struct { void *data; } ol_buffer;
 
-/* A function ends with the number of an outcome, whose values are in `out`, or with one of these. */
-enum { OL_DECLINED = -1, OL_STOPPED = -2, OL_DONE = -3 };
+/* A function ends with the number of an outcome, whose values are in `out`, or with one of these.
+   OL_AGAIN says that it has had Python move its arguments, and has done nothing else. */
+enum { OL_DECLINED = -1, OL_STOPPED = -2, OL_DONE = -3, OL_AGAIN = -4 };
 
 typedef struct ol_context ol_context;
 

@@ -86,7 +86,7 @@ class Programs:
         """The stored ones whose kinds and overlaps are this call's."""
         for entry in self._shelf.entries():
             manifest, _, overlaps = entry.record
-            registers = self._reach(manifest)
+            registers = reach(manifest, self._function, self._arguments)
             if (
                 registers is not None
                 and all(_overlap(registers, pair) for pair in overlaps)
@@ -97,7 +97,7 @@ class Programs:
 
     def add(self, manifest: Manifest, source: str, speculative: bool) -> Match | None:
         """Builds and stores a program. None if the objects are no longer what it expects."""
-        registers = self._reach(manifest)
+        registers = reach(manifest, self._function, self._arguments)
         if registers is None:
             return None
         arrays = [n for n, step in enumerate(manifest.steps) if isinstance(step.kind, ArrayKind)]
@@ -116,23 +116,24 @@ class Programs:
             raise broken_compiler(self._toolchain, str(error)) from None
         return Match(_program(entry), registers)
 
-    def _reach(self, manifest: Manifest) -> list[Any] | None:
-        """The objects of the steps, if all are of their kinds."""
-        registers: list[Any] = []
-        for step in manifest.steps:
-            try:
-                if step.route == "function":
-                    obj = self._function
-                elif step.route == "argument":
-                    obj = unwrap(self._arguments[int(step.key)])
-                else:
-                    obj = follow(step.route, registers[step.source], step.key)
-                if not same_kind(kind_of(obj, step.fixed), step.kind):
-                    return None
-            except Exception:  # The compiler will meet it too, and knows the user's line.
+
+def reach(manifest: Manifest, function: FunctionType, arguments: Sequence[Any]) -> list[Any] | None:
+    """The objects of the steps, if all are of their kinds."""
+    registers: list[Any] = []
+    for step in manifest.steps:
+        try:
+            if step.route == "function":
+                obj = function
+            elif step.route == "argument":
+                obj = unwrap(arguments[int(step.key)])
+            else:
+                obj = follow(step.route, registers[step.source], step.key)
+            if not same_kind(kind_of(obj, step.fixed), step.kind):
                 return None
-            registers.append(obj)
-        return registers
+        except Exception:  # The compiler will meet it too, and knows the user's line.
+            return None
+        registers.append(obj)
+    return registers
 
 
 def _program(entry: cache.Entry) -> Program:

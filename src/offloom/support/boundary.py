@@ -6,6 +6,7 @@ checked against live objects without importing the compiler.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -185,6 +186,23 @@ class Choice(NamedTuple):
 Template: TypeAlias = Constant | Reached | Number | Array | Tuple | Apply | Choice
 
 
+def with_values(template: Template, change: Callable[[Template], Template]) -> Template:
+    """Calls `change` for each IR value in turn, with the part that consumes it."""
+    match template:
+        case Array() | Number():
+            if isinstance(template, Number) and template.kind.dtype.startswith("complex"):
+                change(template)
+            return change(template)
+        case Apply(function, arguments, keywords):
+            first, *others = (with_values(part, change) for part in (function, *arguments))
+            return Apply(first, tuple(others), keywords)
+        case Tuple(parts) | Choice(parts):
+            if isinstance(template, Choice):
+                change(template)
+            return type(template)(tuple(with_values(part, change) for part in parts))
+    return template
+
+
 class Outcome(NamedTuple):
     """One thing that compiled code can ask of Python.
 
@@ -213,12 +231,16 @@ class Manifest(NamedTuple):
     """The source of the module that its launches name, if there are any."""
     is_pinned: bool = False
     """It has guards even without speculation, for sizes that must be constants."""
+    protocol: str = ""
+    """If ranks share the call: equal where programs have the same guards and messages."""
 
 
 class Options(NamedTuple):
     exact: bool = False
     fma: bool = False
     schedule: Schedule = Schedule()
+    shared: bool = False
+    """It is one device's share of a call."""
 
 
 class Speculation(IntEnum):

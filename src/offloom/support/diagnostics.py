@@ -27,6 +27,14 @@ class CompileError(Exception):
         return "\n".join(lines)
 
 
+class NotShared(CompileError):
+    """Several devices cannot share the call, unless perhaps the `argument` is left whole."""
+
+    def __init__(self, problem: str, span: Span | None = None, argument: int | None = None) -> None:
+        super().__init__(problem, span)
+        self.argument = argument
+
+
 class DeviceError(Exception):
     """A device, or a tool that it needs, is missing or does not work."""
 

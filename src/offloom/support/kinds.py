@@ -116,6 +116,7 @@ NUMBER_KINDS: Final[dict[type, NumberKind]] = {
 """By exact type, because a subclass may have arithmetic of its own."""
 
 _KNOWN_PACKAGES = frozenset({"numpy", "math", "cmath", "builtins", "operator", "offloom"})
+_WRITTEN_WITH_JIT = ("offloom.graph", "offloom.mpi")
 _NUMPY_FUNCTION = type(np.concatenate)
 _MOST_SEPARATE_ROWS = 16
 _WRITEABLE_FLAG = 0x400
@@ -402,7 +403,7 @@ def _known_name(obj: Any) -> str | None:
     if cls is FunctionType and obj.__code__ is not EXACT_CALL:
         # Not `__module__`, which `functools.wraps` copies to a user's wrapper.
         home = str(obj.__globals__.get("__name__"))
-        if home.partition(".")[0] in _KNOWN_PACKAGES and not home.startswith("offloom.graph"):
+        if home.partition(".")[0] in _KNOWN_PACKAGES and not home.startswith(_WRITTEN_WITH_JIT):
             return f"{obj.__module__}.{obj.__qualname__}"
     return None
 

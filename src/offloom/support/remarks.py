@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from offloom.support.span import Span
 
 RemarkKind: TypeAlias = Literal[
+    "distributed",
     "parallel",
     "serial",
     "reduction",

@@ -46,13 +46,32 @@ def compilers() -> list[tuple[str, str]]:
 
 
 def threads() -> int:
-    """OMP_NUM_THREADS (its outermost level), else the CPUs that this process may use."""
+    """OMP_NUM_THREADS (its outermost level), else the CPUs that this process may use.
+
+    Ranks on one machine that are not bound to CPUs divide them.
+    """
     outermost = _read("OMP_NUM_THREADS").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return int(outermost)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    every = os.cpu_count() or 1
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else every
+    neighbours = _number("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE") or 1
+    return max(min(own, every // neighbours), 1) if neighbours > 1 else own
+
+
+def ranks() -> int | None:
+    """How many processes an MPI launcher has started, if one has; 0 if it does not say."""
+    found = _number("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+    return 0 if found is None and _read("PMIX_RANK") else found
+
+
+def local_rank() -> int:
+    """Among the processes that an MPI launcher has started on this machine."""
+    return _number("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID") or 0
+
+
+def _number(*names: str) -> int | None:
+    return next((int(value) for name in names if (value := _read(name)).isdecimal()), None)
 
 
 def _is_on(name: str) -> bool:

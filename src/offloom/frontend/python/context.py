@@ -115,8 +115,17 @@ class Context(Builder):
         with super().nested(body) as inner, self.known.scope():
             yield inner
 
+    @property
+    def plain_loops(self) -> bool:
+        """Whether the library is to spell its functions as loops, as devices and ranks need."""
+        return self.gpu is not None or self.has_ranks
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.options.shared or bool(self.inputs.blocks)
+
     def may_share(self, first: ArrayVar, second: ArrayVar) -> bool:
-        roots = {first, second}
+        roots = {self.inputs.wholes.get(array, array) for array in (first, second)}
         if first is second or roots - self.allocated - self.inputs.arrays.keys():
             return True
         return roots in self.inputs.overlapping()

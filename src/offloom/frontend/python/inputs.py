@@ -6,6 +6,7 @@ Numbers and arrays become parameters, so new values do not need new code.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -33,10 +34,12 @@ from offloom.frontend.python.values import (
     part_type,
 )
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Extent, Stmt, Var, Variable
+from offloom.ir.nodes import ArrayVar, Extent, Split, Stmt, Var, Variable, View
 from offloom.ir.traverse import defined_in
 from offloom.ir.types import ArrayType
+from offloom.sharing.teams import Blocks
 from offloom.support.boundary import (
+    LARGEST_EXTENT,
     ArrayKind,
     ConstantKind,
     ListKind,
@@ -71,6 +74,9 @@ class Inputs:
         self.parameters: list[Variable] = []
         self.arrays: dict[ArrayVar, int] = {}
         """The register of each array parameter that is the caller's own memory."""
+        self.blocks: dict[ArrayVar, Split] = {}
+        self.wholes: dict[ArrayVar, ArrayVar] = {}
+        """The views that stand for all of a distributed array, with this rank's blocks."""
         self.prologue: list[Stmt] = []
         """Statements that come before all others."""
         self.outermost: set[Variable] = set()
@@ -78,12 +84,11 @@ class Inputs:
         self.changed_lists: dict[int, List] = {}
         self.prepared: dict[Value, list[Value]] = {}
         """The results of the calls that the prologue makes."""
+        self._names: dict[str, str] = {}
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx
-        large = any(
-            isinstance(a, np.ndarray) and a.size >= LARGE_ARRAY for a in map(unwrap, arguments)
-        )
+        large = any(_size(argument) >= LARGE_ARRAY for argument in map(unwrap, arguments))
         self._fixes_rows = large and speculation is Speculation.EXTENTS
         self._roots = {"function": [function], "argument": arguments}
 
@@ -148,6 +153,8 @@ class Inputs:
         """Code for a nearly empty array has needless clamps, so it must decline real data."""
         for array, register in self.arrays.items() if self._ctx.oracle.was_refused else ():
             kind, sample = self.steps[register].kind, self.objects[register]
+            if array in self.blocks:
+                continue
             if isinstance(kind, ArrayKind) and sample.ndim and sample.size <= 1:
                 axis = kind.order.index(int(np.argmin(sample.shape)))
                 self._ctx.oracle.expects(make.at_most(Extent(array, axis), make.ONE))
@@ -170,7 +177,7 @@ class Inputs:
 
     def _value(self, register: int) -> Value:
         obj, step = self.objects[register], self.steps[register]
-        name = step.key if isinstance(step.key, str) else "item"
+        name = self._names.pop(step.key, step.key) if isinstance(step.key, str) else "item"
         if step.route == "argument":
             name = self.objects[0].__code__.co_varnames[step.key]
         match kind := step.kind:
@@ -196,7 +203,27 @@ class Inputs:
                 return constant(obj)
             case MissingKind():
                 return UNBOUND
-        return Static(obj, register)
+        return (
+            self._distributed(name, register) if isinstance(obj, Blocks) else Static(obj, register)
+        )
+
+    def _distributed(self, name: str, register: int) -> Array:
+        self._names.update(_block=name, _rows=f"rows_of_{name}")
+        block, rows = (self.reach("attribute", register, field) for field in ("_block", "_rows"))
+        assert isinstance(block, Array) and isinstance(rows, Scalar)
+        ctx, base = self._ctx, block.base
+        ctx.oracle.expects(make.within(rows.expr, make.ZERO, make.const(LARGEST_EXTENT)))
+        shape = (rows.expr, *make.shape_of(base)[1:])
+        strides = tuple(make.stride_of(base, axis) for axis in range(len(shape)))
+        with ctx.nested(self.prologue):
+            whole = ctx.array(
+                base.type, View(base, (make.ZERO,) * len(shape), shape, strides), name
+            )
+        for axis, extent in enumerate(shape):
+            ctx.oracle.define(Extent(whole, axis), extent)
+        self.outermost.add(whole)
+        self.blocks[base], self.wholes[whole] = Split(rows.expr, register), base
+        return replace(block, base=whole, shape=(rows.expr, *block.shape[1:]))
 
     def _list(self, name: str, register: int, kind: ListKind) -> Value:
         obj, (elements, rows) = self.objects[register], kind
@@ -263,6 +290,12 @@ def array_type(kind: ArrayKind) -> ArrayType:
         strides[-1] = 2 if is_complex(kind.dtype) else 1
     parts = [1] * is_complex(kind.dtype)
     return ArrayType(element_type(kind.dtype), (*strides, *parts), kind.layout == "dense")
+
+
+def _size(obj: object) -> int:
+    if isinstance(obj, Blocks):
+        return obj._rows * math.prod(obj._block.shape[1:])
+    return obj.size if isinstance(obj, np.ndarray) else 0
 
 
 def _is_huge(obj: object) -> bool:

@@ -95,12 +95,12 @@ def _in_loop(ctx: Context) -> Value:
 
 @handles(intrinsics.on_device)
 def _on_device(ctx: Context) -> Value:
-    return boolean(ctx.gpu is not None)
+    return boolean(ctx.plain_loops)
 
 
 @handles(intrinsics.has_device_blas)
 def _has_device_blas(ctx: Context) -> Value:
-    return boolean(ctx.gpu is not None and ctx.gpu.has_blas)
+    return boolean(ctx.gpu is not None and ctx.gpu.has_blas and not ctx.has_ranks)
 
 
 @handles(intrinsics.has_whole_rows)

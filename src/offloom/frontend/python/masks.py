@@ -88,7 +88,7 @@ def _compact(ctx: Context, mask: Mask, source: Arraylike) -> Array:
     def copy(at: Sequence[Expr], place: Expr) -> None:
         arrays.put(ctx, out, (place,), arrays.element(source, at))
 
-    if ctx.gpu is None and mask.flags.shape:
+    if not ctx.plain_loops and mask.flags.shape:
         _in_blocks(ctx, mask, copy)
     else:
         # On a device each place must be written once, since the order is free.

@@ -89,6 +89,7 @@ def translate(
     result = Function(
         function.__name__, tuple(inputs.parameters), body, guards, overlaps, inputs.resident()
     )
+    result = replace(result, blocks=inputs.blocks)
     return Translation(
         result,
         tuple(inputs.steps),

@@ -5,7 +5,7 @@ const ol_services offloom_services = {
 };
 
 /* A result or a borrowed `declined`, unless the call's error is set. */
-static Object *execute(Call *call, const ol_value *in) {
+static Object *execute(Call *call, const ol_value *in, int *again) {
     const Version *version = call->version;
     ol_value out[version->out_slots + 1];
     Context context = {
@@ -25,7 +25,8 @@ static Object *execute(Call *call, const ol_value *in) {
     else if (status >= 0)
         result = conclude(&context, version->outcomes + status);
     else
-        result = status == OL_DECLINED ? declined : hold(&_Py_NoneStruct);
+        result = status == OL_DECLINED || status == OL_AGAIN ? declined : hold(&_Py_NoneStruct);
+    *again = status == OL_AGAIN;
     discard_all(&context);
     free_spares(&context);
     if (hooks) {
@@ -55,7 +56,7 @@ static Object *attempt(const Version *version, Object *function, Object *const *
     Call call = {version, registers, arrays};
 
     ol_index held = 0;
-    int fits = 1;
+    int fits = 1, again = 0;
     for (const Step *step = version->steps; fits && held < version->step_count; step++) {
         Object *object = registers[held++] = follow(step, function, arguments, registers);
         Argument *first = inputs.argument;
@@ -65,7 +66,7 @@ static Object *attempt(const Version *version, Object *function, Object *const *
     }
     if (fits && overlaps_as_assumed(version, arrays)) {
         call.arguments_end = inputs.argument;
-        result = execute(&call, in);
+        result = execute(&call, in, &again);
     } else if (PyErr_Occurred()) {
         /* The function itself might never reach what raised, so the compiler must judge. */
         if (PyErr_ExceptionMatches(PyExc_Exception))
@@ -78,7 +79,7 @@ static Object *attempt(const Version *version, Object *function, Object *const *
         Py_DecRef(&(--inputs.argument)->buffer.owner->head);
     while (held)
         Py_DecRef(registers[--held]);
-    return result_of(&call, result);
+    return again && !call.error ? attempt(version, function, arguments) : result_of(&call, result);
 }
 
 static Object *attempt_all(const Dispatch *dispatch, Object *const *arguments) {

@@ -226,7 +226,7 @@ static int settle_call(Context *context, int status) {
         update_arguments(session);
     if (session && session->stopped)
         return session->failed ? read_failure(session) : OL_STOPPED;
-    if (status != OL_DECLINED)
+    if (status != OL_DECLINED && status != OL_AGAIN)
         EACH_ARGUMENT(argument, call)
             if (argument->home && argument->kind->written && send_home(context, argument))
                 break;

@@ -1,0 +1,1 @@
+"""What runs beside compiled code whose arrays are split by rows among processes or devices."""
