@@ -1,8 +1,6 @@
 """Runs a function as ranks of MPI would, in threads, which start faster than processes."""
 
 import copy
-import itertools
-import queue
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,14 +30,12 @@ class Ranks:
         return crews._Share(block, len(argument), rows.start)
 
     def explain(self, *arguments):
-        team = crews._Member(0, self.weights, {})
+        team = crews.members(self.weights)[0]
         return self.compiled[0].explain(*(self._share(argument, team) for argument in arguments))
 
     def __call__(self, *arguments):
         """For each rank, the result or the exception, and the arguments afterwards."""
-        numbers = range(len(self.weights))
-        lines = {pair: queue.SimpleQueue() for pair in itertools.product(numbers, numbers)}
-        crew = [crews._Member(rank, self.weights, lines) for rank in numbers]
+        crew = crews.members(self.weights)
 
         def whole(value, team):
             if isinstance(value, teams.Blocks):

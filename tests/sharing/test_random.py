@@ -60,6 +60,7 @@ class Writer:
         target, *sources = self.rng.sample(list(EXTRA_ROWS), self.pick(2, 3))
         rows = ("i", "i - 1", "i + 1", "(i + 2) % n", "min(i + 2, n - 1)", "max(i - 3, 0)", "i - 2")
         value = self.sum_of(lambda: f"{self.pick(*sources)}[{self.pick(*rows)}, j]")
+        value = value.replace("c[(i + 2) % n", "c[(i + 2) % len(c)")
         loops = self.rng.sample(
             [f"for i in range({self.pick(0, 1, 'n // 3')}, n - 1):", "for j in range(m):"], 2
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 
 from offloom.analysis import polynomial as poly
 from offloom.analysis.facts import Facts
@@ -24,7 +24,7 @@ class Bounds:
     """
 
     def __init__(
-        self, facts: Facts, inner: Collection[Variable], loops: Sequence[Loop] = ()
+        self, facts: Facts, inner: Container[Variable], loops: Sequence[Loop] = ()
     ) -> None:
         self.facts, self.symbols, self.inner = facts, facts.symbols, inner
         self.loops: dict[Expr, Loop] = {loop.index: loop for loop in loops}

@@ -62,6 +62,14 @@ class Home:
     """Elements, as they are found in a halo beyond an end of their array."""
 
 
+@dataclass(frozen=True)
+class _AllBut:
+    variables: frozenset[Variable]
+
+    def __contains__(self, variable: object) -> bool:
+        return variable not in self.variables
+
+
 class Owners:
     """`rows_of` gives None for an array that is not split. `facts` must hold before the code."""
 
@@ -69,9 +77,10 @@ class Owners:
         self,
         facts: Facts,
         rows_of: Callable[[ArrayVar], Expr | None],
-        local: Collection[Variable],
+        parameters: Collection[Variable],
     ) -> None:
-        self.facts, self.symbols, self.rows_of, self.local = facts, facts.symbols, rows_of, local
+        self.facts, self.symbols, self.rows_of = facts, facts.symbols, rows_of
+        self.local = _AllBut(frozenset(parameters))
         self.around: list[Loop] = []
         """The loops that the code is in."""
 
@@ -289,15 +298,21 @@ class Owners:
     def _unwrapped(self, value: Polynomial, rows: Polynomial) -> Polynomial:
         """The same, give or take multiples of `rows`."""
 
+        def is_turn(length: Polynomial) -> bool:
+            excess = poly.minus(length, rows)
+            is_likely = poly.value_of(length) is None and self.facts.sample(excess) == 0
+            claim = make.equal(*map(self.symbols.expression, (length, rows)))
+            return not excess or (is_likely and self.facts.expects(claim))
+
         def inside(symbol: Symbol) -> Polynomial | None:
             if not (isinstance(symbol.expr, Op) and symbol.operands):
                 return None
             first, second = symbol.operands[-2:][0], symbol.operands[-1]
-            if symbol.expr.name in ("mod", "remainder") and second == rows:
+            if symbol.expr.name in ("mod", "remainder") and is_turn(second):
                 return first
             gap = poly.minus(self._unwrapped(first, rows), self._unwrapped(second, rows))
-            is_turn = symbol.expr.name == "select" and gap in ({}, rows, poly.scaled(rows, -1))
-            return second if is_turn else None
+            is_alike = not gap or is_turn(gap) or is_turn(poly.scaled(gap, -1))
+            return second if symbol.expr.name == "select" and is_alike else None
 
         return self._through(value, inside)
 

@@ -27,7 +27,7 @@ class SplitArrays:
         """By family, in terms of the parameters."""
         self.essential: set[Variable] = set()
         """The families that are as large as one that no rank holds whole."""
-        self.owners = Owners(facts, self.rows_of, defined_in(function.body))
+        self.owners = Owners(facts, self.rows_of, function.parameters)
         facts.define_all(function.body)
         self._makers: dict[Variable, list[Stmt]] = defaultdict(list)
         for stmt in walk(function.body):

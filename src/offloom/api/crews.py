@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from offloom.api.dispatch import Dispatcher
 
 T = TypeVar("T")
+_VALUES, _ROWS = "values", "rows"
 _WHOLE = 4096
 """What the weights add up to, more or less."""
 
@@ -51,9 +52,9 @@ class _Member(Team):
         self.adopt, self._lines, self._awaited = _Share, lines, list[Parcel]()
         self.waited = self.busy = 0.0
 
-    def _take(self, sender: int) -> Any:
+    def _take(self, sender: int, line: str) -> Any:
         start = time.perf_counter()
-        item = self._lines[sender, self.rank].get()
+        item = self._lines[sender, self.rank, line].get()
         self.waited += time.perf_counter() - start
         if item is _Abandoned:
             raise _Abandoned
@@ -61,33 +62,39 @@ class _Member(Team):
 
     def gather(self, value: T) -> list[T]:
         for other in range(self.size):
-            self._lines[self.rank, other].put(value)
-        return [self._take(other) for other in range(self.size)]
+            self._lines[self.rank, other, _VALUES].put(value)
+        return [self._take(other, _VALUES) for other in range(self.size)]
 
     def post(self, sends: Sequence[Parcel], receives: Sequence[Parcel]) -> None:
         for other, rows in sends:
-            self._lines[self.rank, other].put(rows)
+            self._lines[self.rank, other, _ROWS].put(rows)
         self._awaited += receives
 
     def wait(self) -> None:
         while self._awaited:
             other, target = self._awaited.pop(0)
-            target[...] = self._take(other)
+            target[...] = self._take(other, _ROWS)
 
     def abandon(self) -> None:
-        for other in range(self.size):
-            self._lines[self.rank, other].put(_Abandoned)
+        for other, line in product(range(self.size), (_VALUES, _ROWS)):
+            self._lines[self.rank, other, line].put(_Abandoned)
+
+
+def members(weights: Sequence[int]) -> list[_Member]:
+    ranks = range(len(weights))
+    lines = {key: queue.SimpleQueue[Any]() for key in product(ranks, ranks, (_VALUES, _ROWS))}
+    return [_Member(rank, weights, lines) for rank in ranks]
 
 
 class Crew:
-    """`alone` runs the function on one device, and `members` run their shares of it."""
+    """`alone` runs the function on one device, and `sharers` run their shares of it."""
 
-    def __init__(self, alone: Dispatcher, members: Sequence[Dispatcher]) -> None:
-        self._alone, self._members = alone, members
+    def __init__(self, alone: Dispatcher, sharers: Sequence[Dispatcher]) -> None:
+        self._alone, self._sharers = alone, sharers
         self._manifest: Manifest | None = None
         self._whole: set[int] = set()
         """The arguments that it writes, but that cannot be split."""
-        self.equal_weights = (_WHOLE // len(members),) * len(members)
+        self.equal_weights = (_WHOLE // len(sharers),) * len(sharers)
 
     def _written(self, arguments: tuple[Any, ...]) -> list[int]:
         """Their positions."""
@@ -120,7 +127,7 @@ class Crew:
 
     def for_the_first(self, arguments: tuple[Any, ...], action: Callable[..., T]) -> T:
         """Gives `action` the first member's arguments, and runs nothing."""
-        team = _Member(0, self.equal_weights, {})
+        team = members(self.equal_weights)[0]
         return self._trying(arguments, lambda written: action(self.share(arguments, written, team)))
 
     def _trying(self, arguments: tuple[Any, ...], action: Callable[[list[int]], T]) -> T:
@@ -145,9 +152,7 @@ class Crew:
     def _run(
         self, arguments: tuple[Any, ...], written: list[int], weights: Sequence[int]
     ) -> tuple[Any, tuple[int, ...]]:
-        ranks = range(len(weights))
-        lines = {pair: queue.SimpleQueue[Any]() for pair in product(ranks, ranks)}
-        crew = [_Member(rank, weights, lines) for rank in ranks]
+        crew = members(weights)
         shares = [self.share(arguments, written, member) for member in crew]
         results: list[Any] = [None] * len(crew)
         errors: list[BaseException] = []
@@ -155,7 +160,7 @@ class Crew:
         def work(rank: int) -> None:
             teams.membership.team, start = crew[rank], time.perf_counter()
             try:
-                results[rank] = self._members[rank].call_bound(shares[rank])
+                results[rank] = self._sharers[rank].call_bound(shares[rank])
                 for share in shares[rank]:
                     if isinstance(share, _Share) and share._block.flags.owndata:
                         rows = crew[rank].own(share._rows)
@@ -169,7 +174,7 @@ class Crew:
 
         threads = [
             threading.Thread(target=contextvars.copy_context().run, args=(work, rank), daemon=True)
-            for rank in ranks[1:]
+            for rank in range(1, len(crew))
         ]
         for thread in threads:
             thread.start()
@@ -178,9 +183,12 @@ class Crew:
             thread.join()
         if errors:
             raise min(errors, key=lambda error: isinstance(error, _Abandoned))
-        rates = [weight / member.busy for weight, member in zip(weights, crew, strict=True)]
-        balanced = tuple(max(round(_WHOLE * rate / sum(rates)), 1) for rate in rates)
-        return _joined(results, crew, {}), balanced
+        return _joined(results, crew, {}), balanced(weights, [member.busy for member in crew])
+
+
+def balanced(weights: Sequence[int], seconds: Sequence[float]) -> tuple[int, ...]:
+    rates = [weight / own for weight, own in zip(weights, seconds, strict=True)]
+    return tuple(max(round(_WHOLE * rate / sum(rates)), 1) for rate in rates)
 
 
 def _joined(parts: Sequence[Any], crew: Sequence[Team], made: dict[int, Any]) -> Any:

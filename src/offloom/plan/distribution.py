@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import combinations, islice
 from typing import NamedTuple, TypeAlias
 
 from offloom.analysis.accesses import accesses_in, own_accesses
@@ -86,6 +86,9 @@ Item: TypeAlias = Piece | _Fence | Stmt
 
 
 def share_among_ranks(function: Function, planner: Planner) -> Function:
+    pairs = combinations((block.rows for block in function.blocks.values()), 2)
+    alike = (make.equal(a, b) for a, b in pairs if planner.samples[a] == planner.samples[b])
+    function = replace(function, guards=(*function.guards, *alike))
     families = Families(function)
     given = set(map(families.of, function.blocks))
     plain = unflattened(function.body, lambda a: families.of(a) in given, Facts.at_entry(function))
@@ -148,9 +151,6 @@ class _Sharer:
         """By their indices, why the loops that every rank goes through were not cut up."""
         self.settled: set[Stmt] = set()
         """Loads that are to stay statements of their own."""
-        for first in function.blocks.values():
-            for second in function.blocks.values():
-                self.facts.expects(make.equal(first.rows, second.rows))
 
     def _split(self, used: Sequence[Variable]) -> list[ArrayVar]:
         return [v for v in used if isinstance(v, ArrayVar) and self.arrays.rows_of(v)]
@@ -266,7 +266,8 @@ class _Sharer:
         """Not if a loop around it would go through the rows with a message for each."""
         if piece.numbers or piece.outputs or piece.may_fail or not piece.is_aligned:
             for loop in self.owners.around:
-                if self.owners.moves_with(piece.home.row, loop.index):
+                is_over_rows = self.owners.moves_with(piece.home.row, loop.index)
+                if is_over_rows and not any(map(self._sweeps, walk(loop.body))):
                     raise self.refusals[loop.index]
         return piece
 
@@ -274,7 +275,8 @@ class _Sharer:
         self.facts.define_all([loop])
         used = [access.array for access in self.owners.accesses((loop,))]
         reason = f"its iterations depend on each other ({self.planner.obstacle_of(loop)})"
-        refusal = Undistributable(loop.span, reason, used)
+        reason = "its rows cannot be told beforehand" if loop.parallel else reason
+        refusal = general = Undistributable(loop.span, reason, used)
         rebinds = self._split([v for stmt in walk(loop.body) for v, _ in bindings(stmt)])
         if not (rebinds or early_exit(loop.body) or contains(loop.body, Call)):
             if loop.parallel:
@@ -289,10 +291,13 @@ class _Sharer:
             is_map = loop.parallel and not loop.reductions
             if is_map and len(parts := distribute(loop, lambda _: True)) > 1:
                 return [*parts]
-        if loop.parallel and not refusal.reason.startswith("in "):
-            refusal = Undistributable(loop.span, "its rows cannot be told apart", used)
         self.refusals[loop.index] = refusal
-        return self._in_turn(replace(loop, parallel=False, reductions=()))
+        try:
+            return self._in_turn(replace(loop, parallel=False, reductions=()))
+        except Undistributable:
+            if refusal is not general:
+                raise refusal from None
+            raise
 
     def _sweeps(self, stmt: Stmt) -> bool:
         """Whether it is a parallel loop over more than a few rows."""
