@@ -1,0 +1,1 @@
+"""Acoustics on triangles and tetrahedra, by the nodal discontinuous Galerkin method."""

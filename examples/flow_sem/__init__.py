@@ -1,0 +1,1 @@
+"""Incompressible Navier-Stokes flow, by spectral elements on deformed hexahedra."""
