@@ -58,7 +58,7 @@ def weak_divergence(d, metrics, mass, v, out):
     n = len(d)
     for e in range(len(out)):
         fluxes = np.empty((3, n, n, n))
-        for a, k, j, i in np.ndindex(3, n, n, n):
+        for k, j, i, a in np.ndindex(n, n, n, 3):
             m, w = metrics[a, :, e, k, j, i], v[:, e, k, j, i]
             fluxes[a, k, j, i] = mass[e, k, j, i] * (m[0] * w[0] + m[1] * w[1] + m[2] * w[2])
         for k, j, i in np.ndindex(n, n, n):

@@ -32,6 +32,8 @@ SPECULATIONS = (Speculation.EXTENTS, Speculation.RELATIONS, Speculation.RELATION
 MOST_LINKED_VERSIONS = 32
 """Bounds what a call spends on versions that refuse it. The rest stay on disk."""
 
+_MORE_DEGREES = 5
+"""Versions for small operators of other sizes, before those count as well."""
 _MOST_CHANGES_DURING_A_CALL = 3
 
 
@@ -180,7 +182,8 @@ class Dispatcher:
         # Halos cannot be told without knowing which shapes agree.
         has_ranks = any(program.manifest.protocol for program, _ in matches)
         last = Speculation.RELATIONS if has_ranks else Speculation.NONE
-        speculation = (*SPECULATIONS[len(declined) :], last)[0]
+        degrees = {p.name for p, _ in matches if p.manifest.fixes_operators} & declined
+        speculation = (*SPECULATIONS[len(declined) - min(len(degrees), _MORE_DEGREES) :], last)[0]
         compiled = compiling.compile_version(
             self.function, arguments, programs.options, speculation, programs.gpu
         )

@@ -27,6 +27,7 @@ from offloom.lower.polls import insert_polls
 from offloom.lower.threads import share_among_threads
 from offloom.lower.vectors import lower_vectors
 from offloom.plan import device_loops, locality, loops, order, overlap, unordered
+from offloom.plan.batches import isolate_batches
 from offloom.plan.contractions import block_contractions
 from offloom.plan.distribution import share_among_ranks
 from offloom.plan.explicit import isolate_kernels
@@ -90,6 +91,7 @@ _FOR_DEVICES: tuple[Pass, ...] = (
     unordered.leave_to_the_host,
 )
 _FOR_THE_HOST: tuple[Pass, ...] = (
+    isolate_batches,
     order.order_loops,
     loops.promote_elements,
     loops.find_parallel_loops,
@@ -217,7 +219,9 @@ def compile_function(
         elif isinstance(stmt, Check | Fail):
             planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
     manifest = _manifest(translation, emitted.kernels)._replace(
-        outcomes=tuple(planner.outcomes), protocol=planner.protocol
+        outcomes=tuple(planner.outcomes),
+        protocol=planner.protocol,
+        fixes_operators=translation.fixes_operators,
     )
     return Compilation(manifest, emitted.host, tuple(planner.remarks), emitted.kernel_lanes)
 

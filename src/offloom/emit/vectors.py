@@ -73,6 +73,10 @@ class VectorPrinter:
     def _is_full(self) -> bool:
         return self.mask.first_lanes == self.loop.width
 
+    def _needs_no_mask(self, array: ArrayVar) -> bool:
+        is_whole = self.loop.width * array.type.element.bits == self.cpu.vector_bytes * 8
+        return self._is_full or (array.type.padded and is_whole and bool(self.mask.first_lanes))
+
     # --- Statements ---
 
     def _body(self, body: Body) -> None:
@@ -166,7 +170,7 @@ class VectorPrinter:
     def _load(self, load: Load) -> str:
         library, mask, type = self.library, self.mask, U8 if load.type is BOOL else load.type
         start, offset = self._address(load)
-        if offset is self.loop.index and self._is_full:
+        if offset is self.loop.index and self._needs_no_mask(load.array):
             value = library.in_memory(type, start)
         elif offset is self.loop.index:
             value = f"{library.load(type)}({mask.name}, {start})"
@@ -189,7 +193,7 @@ class VectorPrinter:
     def _store(self, place: Load, value: Expr) -> None:
         library, type = self.library, U8 if place.type is BOOL else place.type
         (start, offset), new = self._address(place), self._vector(make.cast(value, type))
-        if offset is self.loop.index and self._is_full:
+        if offset is self.loop.index and self._needs_no_mask(place.array):
             self.printer.line(f"{library.in_memory(type, start)} = {new};")
         elif offset is self.loop.index:
             self.printer.line(f"{library.store(type)}({self.mask.name}, {start}, {new});")

@@ -67,6 +67,8 @@ class ArrayType:
     dense: bool
     """Contiguous, in row-major order."""
     space: Space = "global"
+    padded: bool = False
+    """Its rows end in spare elements, up to a whole vector, which lanes may read and overwrite."""
 
     @property
     def ndim(self) -> int:

@@ -9,7 +9,20 @@ from offloom.analysis.aliasing import Aliases
 from offloom.analysis.facts import Facts
 from offloom.ir import make
 from offloom.ir.lanes import Lanes
-from offloom.ir.nodes import Body, Call, Function, Load, Loop, Op, Poll, Source, Stmt, Var, Variable
+from offloom.ir.nodes import (
+    Body,
+    Call,
+    Function,
+    Load,
+    Loop,
+    Op,
+    Poll,
+    Source,
+    Stmt,
+    Store,
+    Var,
+    Variable,
+)
 from offloom.ir.traverse import (
     allocations,
     children,
@@ -109,7 +122,9 @@ def _widest(loop: Loop) -> int:
             return found is None or lanes.varies(found[1])
         return value.type.bits == 64 or any(map(is_wide, children(value)))
 
-    return 64 if any(is_wide(own) for stmt in walk(loop.body) for own in operands(stmt)) else 32
+    stored = (Load(s.array, s.indices) for s in walk(loop.body) if isinstance(s, Store))
+    used = (own for stmt in walk(loop.body) for own in operands(stmt))
+    return 64 if any(map(is_wide, (*stored, *used))) else 32
 
 
 def _on_the_stack(body: Body) -> Body:

@@ -8,6 +8,7 @@ from functools import partial
 
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases, written_in
+from offloom.analysis.batches import is_batch, row_loops
 from offloom.analysis.context import descend, in_order, map_loops
 from offloom.analysis.facts import Facts
 from offloom.analysis.parallelism import reduces_arrays, reductions_if_parallel
@@ -93,6 +94,7 @@ def unroll_short_loops(function: Function, planner: Planner) -> Function:
         return unroll(loop, length) if fits else (loop,)
 
     columns = _columns_of_products(function.body)
+    columns |= {row.index for s in walk(function.body) if is_batch(s) for row in row_loops((s,))}
     return replace(function, body=map_loops(function.body, facts, change))
 
 

@@ -231,6 +231,8 @@ class Manifest(NamedTuple):
     """The source of the module that its launches name, if there are any."""
     is_pinned: bool = False
     """It has guards even without speculation, for sizes that must be constants."""
+    fixes_operators: bool = False
+    """It is for small operators of one size, as of one polynomial degree."""
     protocol: str = ""
     """If ranks share the call: equal where programs have the same guards and messages."""
 

@@ -60,6 +60,8 @@ from offloom.transform.spaces import constant_size
 
 _LARGEST_PRIVATE = 2048
 """In bytes, for one lane."""
+_MOST_STEPS = 8
+"""That are written out, so that the C compiler can keep a row in registers."""
 
 
 def at_both_ends(condition: Expr, loop: Loop, lanes: Lanes) -> Expr | None:
@@ -218,8 +220,9 @@ def in_steps(loop: Loop, width: int, may_repeat_body: bool) -> Body:
         body = clone(loop.body, {loop.index: make.add(first, index)})
         code.emit(_separated(Loop(index, ZERO, lanes, body, loop.span, width=width)))
 
-    if length is not None and length <= width:
-        step(ZERO, count)
+    if length is not None and length <= width * (_MOST_STEPS if may_repeat_body else 1):
+        for first in range(0, length, width):
+            step(const(first // width), const(min(length - first, width)))
     elif may_repeat_body or (length is not None and not length % width):
         whole = code.let("whole", make.op("quotient", count, size))
         with code.loop("step", ZERO, whole) as number:

@@ -27,7 +27,9 @@ def with_spaces(body: Body, spaces: Mapping[Variable, Space]) -> Body:
         if array in spaces:
             assert isinstance(array, ArrayVar) and isinstance(let.value, Alloc)
             type = make.dense_type(array.type.element, let.value.shape, spaces[array])
-            moved[array] = ArrayVar(array.name, type, array.mutable)
+            moved[array] = ArrayVar(
+                array.name, replace(type, padded=array.type.padded), array.mutable
+            )
     for stmt in walk(body):
         for view, sources in bindings(stmt):
             if sources and sources[0] in moved and view not in moved:

@@ -17,6 +17,7 @@ import numpy as np
 
 from offloom.frontend.python import arrays, lists
 from offloom.frontend.python.context import Context
+from offloom.frontend.python.small_operators import extents_to_fix
 from offloom.frontend.python.values import (
     UNBOUND,
     Array,
@@ -84,12 +85,14 @@ class Inputs:
         self.changed_lists: dict[int, List] = {}
         self.prepared: dict[Value, list[Value]] = {}
         """The results of the calls that the prologue makes."""
+        self._is_block = False
         self._names: dict[str, str] = {}
         self._numbers: dict[Var, int] = {}
         self._reached: dict[tuple[Route, int, str | int, bool], Value] = {}
         self._ctx = ctx
         large = any(_size(argument) >= LARGE_ARRAY for argument in map(unwrap, arguments))
         self._fixes_rows = large and speculation is Speculation.EXTENTS
+        self.small = extents_to_fix(arguments) if speculation is Speculation.EXTENTS else set()
         self._roots = {"function": [function], "argument": arguments}
 
     def reach(self, route: Route, source: int, key: Any, fixed: bool = False) -> Value:
@@ -209,7 +212,9 @@ class Inputs:
 
     def _distributed(self, name: str, register: int) -> Array:
         self._names.update(_block=name, _rows=f"rows_of_{name}")
+        self._is_block = True
         block, rows = (self.reach("attribute", register, field) for field in ("_block", "_rows"))
+        self._is_block = False
         assert isinstance(block, Array) and isinstance(rows, Scalar)
         ctx, base = self._ctx, block.base
         ctx.oracle.expects(make.within(rows.expr, make.ZERO, make.const(LARGEST_EXTENT)))
@@ -260,21 +265,22 @@ class Inputs:
 
     def _array(self, name: str, kind: ArrayKind, sample: tuple[int, ...]) -> Array:
         type, last = array_type(kind), len(sample) - 1
-        fixed = (
-            self._fixes_rows
-            and last > 0
-            and kind.layout == "dense"
-            and 0 < sample[-1] <= LONGEST_FIXED_ROW
-        )
-        if fixed:
-            row = sample[-1] * (1 + is_complex(kind.dtype))
-            type = replace(type, strides=(*type.strides[: last - 1], row, *type.strides[last:]))
-        base = ArrayVar(name, type)
+        fixed = {axis for axis, extent in enumerate(sample) if extent in self.small}
+        if self._is_block:
+            fixed.discard(0)
+        is_short = last > 0 and kind.layout == "dense" and 0 < sample[-1] <= LONGEST_FIXED_ROW
+        if self._fixes_rows and is_short:
+            fixed.add(last)
+        strides = list(type.strides)
+        for axis in range(last, 0, -1) if kind.layout == "dense" else ():
+            if axis in fixed and (stride := strides[axis]):
+                strides[axis - 1] = stride * sample[axis]
+        base = ArrayVar(name, replace(type, strides=tuple(strides)))
         self._declare(base, sample)
-        shape = make.shape_of(base)[: last + 1]
-        if fixed:
-            self._ctx.oracle.expects(make.equal(shape[-1], make.const(sample[-1])))
-            shape = (*shape[:-1], make.const(sample[-1]))
+        shape = list(make.shape_of(base)[: last + 1])
+        for axis in sorted(fixed):
+            self._ctx.oracle.expects(make.equal(shape[axis], make.const(sample[axis])))
+            shape[axis] = make.const(sample[axis])
         return replace(arrays.whole(base, kind.dtype, shape, kind.order), writeable=kind.writeable)
 
     def _declare(self, parameter: Variable, sample: int | Sequence[int] | None) -> None:

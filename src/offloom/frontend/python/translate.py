@@ -61,6 +61,7 @@ class Translation(NamedTuple):
     is_pinned: bool
     arguments: dict[Variable, Any]
     """This call's integers, and those of its arrays that are NumPy's and have one axis."""
+    fixes_operators: bool
 
 
 def translate(
@@ -98,6 +99,7 @@ def translate(
         ctx.oracle.samples,
         ctx.oracle.has_pins,
         _arguments(ctx),
+        bool(inputs.small),
     )
 
 
