@@ -12,7 +12,7 @@ def kernel(w):
     return w.attempt(
         forms
         | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
-        | {column: 1.5, rows: 3}
+        | {column: 1.5, rows: 3, batch: 2}
     )
 
 
@@ -301,6 +301,25 @@ def rows(w):
         w.emit(f"        {line}")
     for line in w.random.sample(after, w.pick([1, 2])):
         w.emit(f"    {line}")
+    return True
+
+
+def batch(w):
+    """Small operators, with rows of any length, applied to each of many blocks."""
+    type_, (count,), side = _type(w), _extents(w, 1), str(w.pick([9, 10, 13, 17]))
+    u, out = (_grid(w, type_, [count, "3", side]) for _ in range(2))
+    d, (e, c, m, i), t = _grid(w, type_, [side, side]), map(w.fresh, "iiii"), w.fresh("t")
+    entry = w.pick([f"{d}[{m}, {i}]", f"{d}[{i}, {m}]", f"{d}[{m}, {side} - 1 - {i}]"])
+    source = w.pick([u] * 4 + [out])
+    w.emit(f"for {e} in range({count}):")
+    w.emit(f"    {t} = np.zeros((3, {side}), np.{type_})")
+    w.emit(f"    for {c} in range(3):")
+    w.emit(f"        for {m} in range({side}):")
+    w.emit(f"            for {i} in range({side}{w.pick(['', '', ' - 2'])}):")
+    w.emit(
+        f"                {t}[{c}, {i}] += {entry} * {source}[{e}{w.pick(['', '', '', ' // 2'])}, {c}, {m}]"
+    )
+    w.emit(f"    {out}[{e}] -= {t}{w.pick(['', '', '[:, ::-1]', '[1]'])}")
     return True
 
 

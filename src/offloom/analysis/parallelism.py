@@ -19,6 +19,8 @@ def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusa
     if exit := early_exit(loop.body):
         return Refusal(exit.span, f"{quoted(exit.span)} can leave the loop early")
     for stmt in walk(loop.body):
+        if isinstance(stmt, Call) and not stmt.label:
+            return Refusal(stmt.span, "ranks exchange data in each iteration")
         if isinstance(stmt, Call):
             why = "runs in order" if stmt.native else "needs Python"
             return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which {why}")

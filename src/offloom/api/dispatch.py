@@ -159,9 +159,7 @@ class Dispatcher:
         problem = f"the ranks call {code.co_qualname} ({code.co_filename}:{code.co_firstlineno})"
         if self.options.shared:
             return NotShared("the devices would split it in different ways")
-        advice = (
-            "Give every rank the same numbers, and the same arrays where they are not distributed."
-        )
+        advice = "Give every rank the same kind of device, and the same arguments."
         return CompileError(f"{problem} with arguments that differ", None, advice)
 
     def _find(

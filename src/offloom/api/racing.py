@@ -34,6 +34,8 @@ clock: Callable[[], float] = time.perf_counter
 
 _TIMED_CALLS = 3
 """Of a device, after one that warms it up."""
+_LEAST_TIMED, _MOST_CALLS = 3e-3, 20
+"""Short calls get more, since the first few wait for threads to wake."""
 _SHARED_CALLS = 5
 """Each moves the shares towards equal times."""
 _TOGETHER = "together"
@@ -180,7 +182,8 @@ def _next_to_try(times: dict[str, list[float]]) -> str | None:
             break
         fastest = min(own[1:], default=0.0)
         most = _SHARED_CALLS if name == _TOGETHER else _TIMED_CALLS
-        if len(own) <= most and fastest < _HOPELESS * best:
+        is_unsure = len(own) <= _MOST_CALLS and sum(own[1:]) < _LEAST_TIMED
+        if is_unsure or (len(own) <= most and fastest < _HOPELESS * best):
             return name
         best = min(best, fastest)
     return None

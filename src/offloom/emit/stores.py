@@ -23,6 +23,8 @@ FENCE = '__asm__ volatile("sfence" ::: "memory");'
 I32 = ScalarType.I32
 _FEWEST_ALIGNED = 6
 """In vectors. Aligning takes one more."""
+_AHEAD = 1024
+"""In bytes."""
 _PIECE_BYTES = 1024
 _STREAM = """\
 typedef char ol_line __attribute__((vector_size({size}), aligned(1)));
@@ -97,6 +99,10 @@ def in_whole_vectors(loop: Loop, printer: Printer, cpu: Cpu) -> None:
     def vector(masked: bool) -> None:
         lane = Var("lane", INDEX)
         body = clone(loop.body, {loop.index: make.add(first, lane)})
+        for lead in loop.leads:
+            place = rewrite(lead, replacing({loop.index: first}))
+            ahead = f"(char *)&{printer.element(place.array, place.indices)} + {_AHEAD}"
+            printer.line(f"__builtin_prefetch({ahead});")
         if masked:
             code = Sketch(loop.span)
             low, high = (

@@ -203,6 +203,8 @@ class Loop:
     """Chosen last: it only fills a run of each, which may bypass the caches."""
     ends: Literal["overlapping", "masked"] | None = None
     """Chosen last: it runs in whole, aligned vectors, and these are the first and the last."""
+    leads: tuple[Load, ...] = ()
+    """Chosen last: each vector asks for the memory some way after these."""
     declared: bool = False
     """`parallel` and `reductions` are the user's word, which no analysis is to question."""
     tasks: bool = False
@@ -291,6 +293,7 @@ class Call:
     results: tuple[Variable, ...]
     writes: tuple[ArrayVar, ...]
     label: str
+    """Empty for a call that passes data between ranks."""
     span: Span
     effect: Literal["pure", "view", "output", "device"] = "pure"
     """"view": array results may share memory with `values`. "output": users see it happen.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +14,9 @@ from offloom.api.devices import chosen_device
 from offloom.mpi.world import WORLD
 from offloom.sharing.teams import Blocks
 from offloom.support.kinds import require_plain_class, supported_dtype
+
+_PAGE = 4096
+_STARTS = itertools.count(0, 25 * 64)
 
 
 class DistributedArray(Blocks):
@@ -82,7 +87,13 @@ WORLD.adopt = DistributedArray
 
 
 def _block(shape: tuple[int, ...], dtype: np.dtype, device: str) -> Any:
-    return np.zeros(shape, dtype) if device == "cpu" else ol.zeros(shape, dtype, device=device)
+    if device != "cpu":
+        return ol.zeros(shape, dtype, device=device)
+    # A load waits for an earlier store to the same place in another page, so blocks start apart.
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + _PAGE, np.uint8)
+    start = (next(_STARTS) - memory.ctypes.data) % _PAGE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _made(shape: Any, dtype: Any, device: str | None, contents: bytes = b"") -> DistributedArray:

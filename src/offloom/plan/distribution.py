@@ -398,7 +398,11 @@ class _Sharer:
         return _Fence(self.code.repeated(loop, plain, sent))
 
     def _can_run_ahead(self, loop: Loop, pieces: list[Piece]) -> bool:
-        """Whether it is harmless to compute with rows that are out of date."""
+        """Whether it pays, and is harmless, to compute with rows that are out of date."""
+        # Where rows are planes, a device loses more by sending thick halos than it saves.
+        on_devices = self.planner.gpu or self.planner.options.shared
+        if on_devices and any(array.type.ndim > 2 for array in self._split(free_in((loop,)))):
+            return False
         written = {self.arrays.families.of(array) for array in written_in(loop.body)}
         for piece in pieces:
             inner = [stmt for stmt in walk([piece.stmt]) if isinstance(stmt, Loop)]

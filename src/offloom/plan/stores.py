@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from offloom.analysis.accesses import accesses_in
+from offloom.analysis.accesses import Access, accesses_in
 from offloom.analysis.aliasing import Aliases, Families
 from offloom.analysis.parallelism import is_repeatable
-from offloom.ir.nodes import ArrayVar, Expr, Function, Launch, Loop, Op, Stmt, Store, Var
+from offloom.analysis.symbols import Symbols
+from offloom.ir.nodes import ArrayVar, Expr, Function, Launch, Load, Loop, Op, Stmt, Store, Var
 from offloom.ir.traverse import (
     assigned_in,
     contains,
@@ -23,6 +24,7 @@ from offloom.plan.costs import SHORT_LOOP, own_cost
 from offloom.plan.planner import Planner
 from offloom.transform.unroll import is_short
 
+_MANY_LOADS = 12
 _LIGHT_BODY = 30
 """In cycles. A heavier one does not wait for memory."""
 
@@ -41,6 +43,7 @@ def align_vectors(function: Function, planner: Planner) -> Function:
             or len({access.array.type.element.bits for access in accesses}) > 1
         ):
             return (loop,)
+        loop = replace(loop, leads=_leads(loop, accesses) if planner.schedule.prefetches else ())
         if is_repeatable(loop, aliases):
             return (replace(loop, ends="overlapping"),)
         has_masks = planner.cpu.vector_bytes == 64 and first.array.type.element.bits >= 32
@@ -48,6 +51,25 @@ def align_vectors(function: Function, planner: Planner) -> Function:
         return (replace(loop, ends="masked") if has_masks and is_plain else loop,)
 
     return replace(function, body=map_statements(function.body, change))
+
+
+def _leads(loop: Loop, accesses: list[Access]) -> tuple[Load, ...]:
+    """Of a wide stencil, each array's farthest element, which is the one that is not in the cache.
+
+    So many loads fill the processor's window before it has reached the next line by itself.
+    """
+    runs = {Load(a.array, a.indices) for a in accesses if _is_a_run(a.array, a.indices, loop)}
+    if len(runs) < _MANY_LOADS:
+        return ()
+    symbols, farthest = Symbols(on_wrap=lambda _: None), dict[ArrayVar, Load]()
+
+    def offsets(place: Load) -> list[int]:
+        return [symbols.polynomial(index).get((), 0) for index in place.indices]
+
+    for place in (Load(access.array, access.indices) for access in accesses):
+        if place in runs and len(variables(*place.indices[:-1])) >= place.array.type.ndim - 1:
+            farthest[place.array] = max(farthest.get(place.array, place), place, key=offsets)
+    return tuple(farthest.values())
 
 
 def choose_streaming_stores(function: Function, planner: Planner) -> Function:

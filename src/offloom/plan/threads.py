@@ -34,7 +34,7 @@ class Homebound:
 
     def _visit(self, body: Body) -> None:
         for stmt in body:
-            if isinstance(stmt, Call):
+            if isinstance(stmt, Call) and stmt.label:
                 self._found.update(
                     self.families.of(v)
                     for v in (*stmt.values, *stmt.results)

@@ -26,6 +26,8 @@ class Schedule(NamedTuple):
     rows_in_step: int = 4
     """The iterations of an outer loop that share an inner one. 1 for none."""
     streaming_stores: bool = True
+    prefetches: bool = True
+    """Whether wide stencils ask for memory before they need it."""
     thread_work: float = 1
     """The least work that is shared among threads, relative to the model's."""
     lane_items: int = 4
@@ -48,6 +50,7 @@ ALTERNATIVES: Final[dict[str, tuple[Any, ...]]] = {
     "line_buffers": (False,),
     "fusion": (False,),
     "streaming_stores": (False,),
+    "prefetches": (False,),
     "thread_work": (0.1, 30),
     "lane_items": (1, 2, 8),
     "staging": (False,),

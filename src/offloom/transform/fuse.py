@@ -12,7 +12,19 @@ from offloom.analysis.aliasing import Aliases, written_in
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
 from offloom.ir import make
-from offloom.ir.nodes import ArrayVar, Body, Check, Let, Load, Loop, Return, Stmt, Var, Variable
+from offloom.ir.nodes import (
+    ArrayVar,
+    Body,
+    Check,
+    Let,
+    Load,
+    Loop,
+    Return,
+    Stmt,
+    Store,
+    Var,
+    Variable,
+)
 from offloom.ir.traverse import (
     assigned_in,
     clone,
@@ -31,7 +43,7 @@ def out_of_the_way(
 ) -> tuple[Body, Body] | None:
     """The statements between two loops, as those to run before both and those to run after."""
     if not all(
-        isinstance(stmt, Let | Check) or (isinstance(stmt, Loop) and stmt.parallel)
+        isinstance(stmt, Let | Check | Store) or (isinstance(stmt, Loop) and stmt.parallel)
         for stmt in between
     ):
         return None

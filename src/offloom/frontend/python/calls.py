@@ -298,7 +298,18 @@ def _call_function(
     node = definition.node
     positional = [arg.arg for arg in (*node.args.posonlyargs, *node.args.args)]
 
+    written = dict(zip(positional[::-1], node.args.defaults[::-1], strict=False))
+    written |= {
+        a.arg: d for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if d
+    }
+
     def default(name: str) -> Value | None:
+        """An integer that is written as a literal is hardly ever changed."""
+        found, literal = stored_default(name), written.get(name)
+        is_fixed = found and isinstance(literal, ast.Constant) and type(literal.value) is int
+        return ctx.inputs.fix(found) if found and is_fixed else found
+
+    def stored_default(name: str) -> Value | None:
         held = ctx.inputs.follow(
             "attribute", function, "__defaults__" if name in positional else "__kwdefaults__"
         )
