@@ -316,9 +316,8 @@ def batch(w):
     w.emit(f"    for {c} in range(3):")
     w.emit(f"        for {m} in range({side}):")
     w.emit(f"            for {i} in range({side}{w.pick(['', '', ' - 2'])}):")
-    w.emit(
-        f"                {t}[{c}, {i}] += {entry} * {source}[{e}{w.pick(['', '', '', ' // 2'])}, {c}, {m}]"
-    )
+    block = e + w.pick(["", "", "", " // 2"])
+    w.emit(f"                {t}[{c}, {i}] += {entry} * {source}[{block}, {c}, {m}]")
     w.emit(f"    {out}[{e}] -= {t}{w.pick(['', '', '[:, ::-1]', '[1]'])}")
     return True
 

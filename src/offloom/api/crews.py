@@ -67,7 +67,7 @@ class _Member(Team):
 
     def post(self, sends: Sequence[Parcel], receives: Sequence[Parcel]) -> None:
         for other, rows in sends:
-            self._lines[self.rank, other, _ROWS].put(rows)
+            self._lines[self.rank, other, _ROWS].put(rows.copy())
         self._awaited += receives
 
     def wait(self) -> None:

@@ -19,6 +19,7 @@ from offloom.api.binding import bind
 from offloom.api.devices import devices
 from offloom.runtime import cache
 from offloom.runtime.arrays import Array
+from offloom.runtime.programs import environment
 from offloom.sharing.teams import Blocks
 from offloom.support import settings
 from offloom.support.diagnostics import DeviceError, NotShared
@@ -81,7 +82,9 @@ class Race:
             self.crew = Crew(self.runners[names[0]], [own.on(name, True) for name in names])
         self._function = function = own.function
         what = function.__qualname__, code_digest(function.__code__), own.options, bool(names)
-        self._shelf = cache.Shelf(*what, list(self.runners), settings.threads(), "winners")
+        self._shelf = cache.Shelf(
+            *what, list(self.runners), settings.threads(), environment(), "winners"
+        )
         self._times: dict[Hashable, dict[str, list[float]]] = {}
         self._weights: dict[Hashable, list[tuple[int, ...]]] = {}
         """Of each shared call so far, and of the next."""

@@ -70,7 +70,7 @@ def end(result: object) -> object:
     return result
 
 
-def start_exchange(run: int, *blocks: Any) -> None:
+def start_exchange(run: int, *blocks: Any, may_change: bool = True) -> None:
     call = _running.call
     sends, receives = list[teams.Parcel](), list[teams.Parcel]()
     for parcels, messages in zip((sends, receives), call.geometry.exchanges[run], strict=True):
@@ -78,7 +78,7 @@ def start_exchange(run: int, *blocks: Any) -> None:
             where = slice(rows.start - call.offsets[family], rows.stop - call.offsets[family])
             part = blocks[array][where]
             if parcels is sends:
-                part = np.array(part)  # The sweep may change it meanwhile.
+                part = np.array(part) if may_change else np.asarray(part)
             elif not isinstance(part, np.ndarray):
                 part = np.empty(part.shape, part.dtype)
                 call.arrivals.append((array, where, part))
@@ -95,7 +95,7 @@ def finish_exchange(*blocks: Any) -> None:
 
 
 def exchange(run: int, *blocks: Any) -> None:
-    start_exchange(run, *blocks)
+    start_exchange(run, *blocks, may_change=False)
     finish_exchange(*blocks)
 
 
