@@ -66,9 +66,12 @@ class Dispatcher:
                 return race.call(key, args, kwargs)
         arguments = bind(self.function, args, kwargs)
         # The entry does not bind the arguments of a variadic function.
-        return (self.call_bound if is_variadic(self.function.__code__) else self._find_and_call)(
-            arguments
-        )
+        run = self.call_bound if is_variadic(self.function.__code__) else self._find_and_call
+        try:
+            return run(arguments)
+        except (CompileError, DeviceError) as error:
+            # These speak of the user's code and machine; the compiler's frames are noise.
+            raise error.with_traceback(None) from None
 
     def call_bound(self, arguments: tuple[Any, ...]) -> Any:
         for linked in self._versions:
@@ -81,11 +84,7 @@ class Dispatcher:
         declined: set[str] = set()
         changes = 0
         while changes < _MOST_CHANGES_DURING_A_CALL:
-            try:
-                version, is_new = self._next_version(arguments, declined)
-            except (CompileError, DeviceError) as error:
-                # These speak of the user's code and machine; the compiler's frames are noise.
-                raise error.with_traceback(None) from None
+            version, is_new = self._next_version(arguments, declined)
             result = REFUSED if version is None else self._attempt(version, arguments)
             if version is None or result is REFUSED:
                 changes += 1

@@ -35,7 +35,7 @@ clock: Callable[[], float] = time.perf_counter
 
 _TIMED_CALLS = 3
 """Of a device, after one that warms it up."""
-_LEAST_TIMED, _MOST_CALLS = 3e-3, 20
+_LEAST_TIMED, _MOST_CALLS = 0.03, 20
 """Short calls get more, since the first few wait for threads to wake."""
 _SHARED_CALLS = 5
 """Each moves the shares towards equal times."""

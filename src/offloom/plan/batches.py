@@ -15,10 +15,14 @@ from offloom.ir.nodes import Assign, Body, Function, Let, Load, Loop, Op, Stmt
 from offloom.ir.traverse import bodies, defined_in, has_loop, map_statements, nodes, nodes_in, walk
 from offloom.plan import loops
 from offloom.plan.planner import Planner
+from offloom.transform.blocks import contraction_of
 from offloom.transform.canonical import canonical
 from offloom.transform.enclose import enclosed
 from offloom.transform.lane_loops import obstacle_to_vectors
+from offloom.transform.nests import total_of
 from offloom.transform.padded_rows import with_operators_copied, with_padded_scratch
+
+_DEEP = 24
 
 
 def isolate_batches(function: Function, planner: Planner) -> Function:
@@ -27,9 +31,14 @@ def isolate_batches(function: Function, planner: Planner) -> Function:
     function = loops.find_parallel_loops(function, planner)
     facts, aliases, size = Facts.at_entry(function), Aliases(function), planner.cpu.vector_bytes
 
+    def is_product(loop: Loop) -> bool:
+        """One long enough for blocks of several iterations' results in registers."""
+        found = contraction_of(loop, facts, aliases, planner.options.exact)
+        return found is not None and facts.interval(total_of(found.depth.counts))[0] >= _DEEP
+
     def visit(body: Body) -> Iterator[Stmt]:
         for stmt in in_order(body, facts):
-            if isinstance(stmt, Loop) and (marked := _with_lanes(stmt)):
+            if isinstance(stmt, Loop) and (marked := _with_lanes(stmt)) and not is_product(stmt):
                 *copies, loop = with_operators_copied(marked, facts, aliases, size)
                 assert isinstance(loop, Loop)
                 facts.symbols.undefine(defined_in([stmt]))

@@ -37,10 +37,11 @@ def extents_to_fix(arguments: Sequence[Any]) -> set[int]:
         and shape[0] > max(shape[1:])
         and 0 < math.prod(shape[1:]) <= _LARGEST_BLOCK
     ]
-    counts, sides = {shape[0] for shape in batches}, {n for shape in batches for n in shape[1:]}
+    counts = {shape[0] for shape in batches}
     operators = (
         s for s in shapes if len(s) > 1 and max(s) <= _LONGEST_AXIS and counts.isdisjoint(s)
     )
+    sides = {n for shape in batches if len(shape) > 2 for n in shape[1:]}
     if not any(min(shape[-2:]) > 3 and sides.intersection(shape) for shape in operators):
         return set()
     return {n for shape in shapes for n in shape if 0 < n <= _LONGEST_AXIS} - counts
