@@ -19,6 +19,7 @@ __all__ = [
     "barrier",
     "devices",
     "empty",
+    "export",
     "inner",
     "jit",
     "kernel",
@@ -41,6 +42,7 @@ _HOMES = {
     **dict.fromkeys(("Event", "Stream"), "api.streams"),
     **dict.fromkeys(("jit", "kernel"), "api.jit"),
     **dict.fromkeys(("load", "loads"), "api.okl"),
+    "export": "api.export",
     "prange": "api.prange",
     "profile": "profiling.recording",
 }
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from offloom import atomic, random
     from offloom.api.arrays import asarray, empty, zeros
     from offloom.api.devices import devices, use
+    from offloom.api.export import export
     from offloom.api.jit import jit, kernel
     from offloom.api.okl import load, loads
     from offloom.api.prange import prange

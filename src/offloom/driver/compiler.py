@@ -171,7 +171,7 @@ def lowered(
             function, arguments, options, speculation, lambda: Facts(bool(speculation)), gpu
         )
 
-    with deep_recursion(lambda: _heading(function)):
+    with deep_recursion(lambda: heading(function)):
         try:
             translation = translated(options)
         except CallsExactFunction:
@@ -208,7 +208,7 @@ def compile_function(
     translation, planner, code = lowered(
         function, arguments, options, cpu, speculation, observe, gpu, explains
     )
-    with deep_recursion(lambda: _heading(function)):
+    with deep_recursion(lambda: heading(function)):
         emitted = emit_c(code, cpu, gpu)
     kernels = (stmt.kernel.body for stmt in walk(code.body) if isinstance(stmt, Enqueue))
     for stmt in walk(chain(code.body, *kernels)):
@@ -218,7 +218,7 @@ def compile_function(
             planner.remark(stmt.span, "library", f"calls {stmt.label} {how}{where}")
         elif isinstance(stmt, Check | Fail):
             planner.remark(stmt.span, "check", f"`{stmt.span.excerpt}` is checked at run time")
-    manifest = _manifest(translation, emitted.kernels)._replace(
+    manifest = manifest_of(translation, emitted.kernels)._replace(
         outcomes=tuple(planner.outcomes),
         protocol=planner.protocol,
         fixes_operators=translation.fixes_operators,
@@ -226,7 +226,7 @@ def compile_function(
     return Compilation(manifest, emitted.host, tuple(planner.remarks), emitted.kernel_lanes)
 
 
-def _manifest(translation: Translation, kernels: str) -> Manifest:
+def manifest_of(translation: Translation, kernels: str) -> Manifest:
     code, registers = translation.function, translation.registers
     written = with_sources(written_in(code.body), code.body)
     disjoint = tuple(
@@ -241,7 +241,7 @@ def _manifest(translation: Translation, kernels: str) -> Manifest:
     )
 
 
-def _heading(function: FunctionType) -> Span:
+def heading(function: FunctionType) -> Span:
     if kernel := function.__globals__.get(STAND_IN):
         return Span(kernel.signature.file, kernel.signature.line, 0, 0, function.__name__, "")
     definition = definition_of(function)

@@ -21,11 +21,15 @@ def translate(stand_ins: Iterable[FunctionType], device: str) -> str:
     """For a device, just its kernels. Arrays are taken not to overlap."""
     cpu, gpu, functions = host_cpu(), MODELS.get(device), []
     for stand_in in stand_ins:
-        arguments = tuple(map(_sample, stand_in.__globals__[STAND_IN].signature.parameters))
+        arguments = any_arguments(stand_in)
         *_, code = lowered(stand_in, arguments, Options(), cpu, Speculation.NONE, None, gpu)
         functions.append(replace(code, name=f"okl_{stand_in.__name__}"))
     emitted = emit_functions(functions, cpu, gpu)
     return emitted.kernels if gpu else emitted.host
+
+
+def any_arguments(stand_in: FunctionType) -> tuple[Any, ...]:
+    return tuple(map(_sample, stand_in.__globals__[STAND_IN].signature.parameters))
 
 
 def _sample(parameter: Parameter) -> Any:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from offloom.emit import dialect
-from offloom.emit.dialect import C
+from offloom.emit.dialect import C, Dialect
 from offloom.emit.kernels import Module
 from offloom.emit.printer import Field, Printer, Unit
 from offloom.emit.segments import Segment, segments
@@ -27,6 +27,7 @@ from offloom.ir.nodes import (
     Body,
     Call,
     Check,
+    Const,
     Enqueue,
     Expr,
     Fail,
@@ -43,19 +44,22 @@ from offloom.ir.nodes import (
     Return,
     Source,
     Stmt,
+    Store,
     Swap,
     Use,
     Variable,
     View,
 )
 from offloom.ir.operations import ROUNDED_FUNCTIONS
-from offloom.ir.traverse import contains, nodes_in, walk
+from offloom.ir.traverse import contains, has_loop, nodes_in, walk
 from offloom.ir.types import F32, U64, ScalarType
 from offloom.support.boundary import BRANCHES_IN_LANES, LARGEST_EXTENT
 from offloom.target.cpu import Cpu
 from offloom.target.gpu import Gpu
 
 _BRANCHING = {"select", "pow", *ROUNDED_FUNCTIONS}
+_LARGEST_UNROLLED = 120
+"""In expression nodes."""
 _SERVICES = "context->services->"
 _FUEL = "    ol_index fuel = context->fuel;"
 _MODES = {"read": "OL_READ", "update": "OL_READ | OL_WRITE", "overwrite": "OL_WRITE"}
@@ -69,7 +73,7 @@ _POLL = f"""\
 _SIZE = f"""\
 static ol_index size_of(ol_index bytes, int ndim, const ol_index *shape) {{
     for (int axis = 0; axis < ndim; axis++)
-        if ((unsigned long)shape[axis] > {LARGEST_EXTENT}UL
+        if ((unsigned long long)shape[axis] > {LARGEST_EXTENT}ULL
             || __builtin_mul_overflow(bytes, shape[axis], &bytes))
             return -1;
     return bytes;
@@ -89,11 +93,15 @@ def emit_c(function: Function, cpu: Cpu, gpu: Gpu | None = None) -> Emitted:
 
 
 def emit_functions(
-    functions: Sequence[Function], cpu: Cpu, gpu: Gpu | None, with_lines: bool = False
+    functions: Sequence[Function],
+    cpu: Cpu,
+    gpu: Gpu | None,
+    with_lines: bool = False,
+    language: Dialect = C,
 ) -> Emitted:
     """For a program without Python. They keep their names, and share one module of kernels."""
     module = Module(gpu, with_lines) if gpu else None
-    printer = _HostPrinter(cpu, module)
+    printer = _HostPrinter(cpu, module, language)
     texts = [printer.function(function, f"static int {function.name}") for function in functions]
     return _emitted(printer.source(*texts), module)
 
@@ -103,8 +111,8 @@ def _emitted(host: str, module: Module | None) -> Emitted:
 
 
 class _HostPrinter(Printer):
-    def __init__(self, cpu: Cpu, module: Module | None) -> None:
-        super().__init__(C)
+    def __init__(self, cpu: Cpu, module: Module | None, language: Dialect = C) -> None:
+        super().__init__(language)
         self.cpu, self.module = cpu, module
         self.tasks: dict[str, str] = {}
         self.out_slots = 1
@@ -300,7 +308,8 @@ class _HostPrinter(Printer):
             for target, operator in loop.reductions
             if not (self.cpu.compiler == "gcc" and _is_plain_update(loop, target, operator))
         )
-        with self.braces(self.heading(loop, f"omp simd{''.join(clauses)}" if loop.vector else "")):
+        pragma = f"omp simd{''.join(clauses)}" if loop.vector else ""
+        with self.braces(self.heading(loop, pragma + _unrolling(loop, self.cpu))):
             self.in_lanes = loop.vector
             self.body(loop.body)
             self.in_lanes = False
@@ -442,6 +451,19 @@ class _HostPrinter(Printer):
             self.run(task, "1")
             for name in results:
                 self.line(f"{name} = captured.{name};")
+
+
+def _unrolling(loop: Loop, cpu: Cpu) -> str:
+    """For a target that names its factor. Loops of known lengths are the C compiler's affair."""
+    if not cpu.unroll or isinstance(loop.stop, Const) or has_loop(loop.body) or loop.rare:
+        return ""
+    if not loop.vector:
+        return f"GCC unroll {cpu.unroll}" * (len(nodes_in(loop.body)) <= _LARGEST_UNROLLED)
+    touched = (
+        n.array for n in (*nodes_in(loop.body), *walk(loop.body)) if isinstance(n, Load | Store)
+    )
+    bits = max((array.type.element.bits for array in touched), default=64)
+    return f" simdlen({cpu.vector_bytes * 8 // max(bits, 8) * cpu.unroll})"
 
 
 def _is_plain_update(loop: Loop, target: Variable, operator: str) -> bool:

@@ -16,12 +16,18 @@ from offloom.ir.nodes import Const
 from offloom.ir.operations import EXACT_FUNCTIONS
 from offloom.ir.types import BOOL, F32, F64, INDEX, OFFSET, U64, WIDE, ScalarType
 
-_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long", 128: "__int128"}
-_TYPES = {
-    type: ("signed " * (type.bits == 8) if type.is_signed else "unsigned ") + _INTEGERS[type.bits]
-    for type in ScalarType
-    if type.is_integer
-} | {F32: "float", F64: "double", INDEX: "ol_index", OFFSET: "ol_offset"}
+
+def _types(long: str) -> dict[ScalarType, str]:
+    """`long` has 64 bits."""
+    names = {8: "char", 16: "short", 32: "int", 64: long}
+    return {
+        type: ("signed " * (type.bits == 8) if type.is_signed else "unsigned ") + names[type.bits]
+        for type in ScalarType
+        if type.is_integer and type is not WIDE
+    } | {F32: "float", F64: "double", INDEX: "ol_index", OFFSET: "ol_offset", WIDE: "ol_wide"}
+
+
+_UNSIGNED = {OFFSET: "ol_unsigned", WIDE: "ol_unsigned_wide"}
 
 HIDDEN_ZERO = "__attribute__((weak)) int hidden_zero;"
 """gcc 12 takes a float's round trip through an integer for `trunc`, which is wrong for -0.5.
@@ -97,13 +103,15 @@ class Dialect(NamedTuple):
     functions: Mapping[tuple[str, str], str]
     wraps: bool
     """Signed arithmetic wraps, since the compiler is told that it must."""
+    suffix: str = "L"
+    """Of literals with 64 bits."""
 
     def stored(self, type: ScalarType) -> str:
         """Of array elements. gcc does not vectorise `_Bool` in memory, and OpenCL's has no size."""
         return "unsigned char" if type is BOOL else self.types[type]
 
     def spelt(self, text: str, type: ScalarType) -> str:
-        unsigned = "ol_unsigned" if type is OFFSET else f"unsigned {_INTEGERS[type.bits]}"
+        unsigned = _UNSIGNED.get(type) or self.types[ScalarType[f"U{max(type.bits, 8)}"]]
         text = re.sub(r"\b[TU]\b", lambda t: self.types[type] if t[0] == "T" else unsigned, text)
         return re.sub(r"@(\w+)", lambda name: self.call(name[1], type), text)
 
@@ -119,10 +127,11 @@ class Dialect(NamedTuple):
             return f"({sign}({self.types[type]}){self.infinity if value == value else self.nan})"
         number = int(value)
         if type is BOOL or (type in (INDEX, OFFSET) and 0 <= number < 2**31):
-            return f"{number}" + "L" * (type is INDEX)
+            return f"{number}" + self.suffix * (type is INDEX)
         if not -(2**63) <= number < 2**64:
-            return f"(((__int128){whole(number >> 64)} << 64) | {number % 2**64}UL)"
-        return f"(({self.types[type]}){whole(number)})"
+            high, low = whole(number >> 64, self.suffix), f"{number % 2**64}U{self.suffix}"
+            return f"((ol_wide)((ol_unsigned_wide){high} << 64 | {low}))"
+        return f"(({self.types[type]}){whole(number, self.suffix)})"
 
     def pattern(self, name: str, type: ScalarType) -> str | None:
         """For operators that need no function of their own."""
@@ -171,11 +180,13 @@ class Dialect(NamedTuple):
         bits = max(target.bits, 32) if target is not ScalarType.U32 else 64
 
         def signed(value: str) -> str:
-            return convert.format(value=value, type=_INTEGERS[bits], limit=f"0x1p{bits - 1}f")
+            type = self.types[ScalarType[f"I{bits}"]]
+            return convert.format(value=value, type=type, limit=f"0x1p{bits - 1}f")
 
         result = signed("a")
         if target is U64:
-            result = f"a >= 0x1p63f ? {signed('(a - 0x1p63f)')} ^ (1UL << 63) : {result}"
+            top = f"(1U{self.suffix} << 63)"
+            result = f"a >= 0x1p63f ? {signed('(a - 0x1p63f)')} ^ {top} : {result}"
         name = f"{target.label}_of_{source.label}"
         return self.defined(name, target, [source], f"return {result};")
 
@@ -186,24 +197,27 @@ def string_literal(text: str) -> str:
     return '"' + "".join(p.decode() if plain.match(p) else f"\\{p[0]:03o}" for p in parts) + '"'
 
 
-def whole(number: int) -> str:
+def whole(number: int, suffix: str = "L") -> str:
     """A literal for a number that fits in 64 bits."""
     if number >= 2**63:
-        return f"{number}UL"
-    return f"({number + 1}L - 1)" if number == -(2**63) else f"{number}L"
+        return f"{number}U{suffix}"
+    return f"({number + 1}{suffix} - 1)" if number == -(2**63) else f"{number}{suffix}"
 
 
 C = Dialect(
-    types=_TYPES | {BOOL: "_Bool"},
+    types=_types("long long") | {BOOL: "_Bool"},
     inline="static inline",
     library_call="__builtin_{name}{f}",
     infinity="__builtin_inff()",
     nan='__builtin_nanf("")',
     functions=_FUNCTIONS,
     wraps=True,
+    suffix="LL",
 )
+EXPORTED = C._replace(wraps=False)
+"""Users choose the flags."""
 CUDA = Dialect(
-    types=_TYPES | {BOOL: "bool", WIDE: "ol_wide"},
+    types=_types("long") | {BOOL: "bool"},
     inline="static __device__ inline",
     library_call="{name}{f}",
     infinity="__int_as_float(0x7f800000)",
@@ -221,6 +235,7 @@ OPENCL = CUDA._replace(
 HIP = C._replace(
     types=CUDA.types,
     inline="static __attribute__((device)) inline",
+    suffix="L",
     wraps=False,
 )
 

@@ -21,7 +21,7 @@ class VectorLibrary:
     def __init__(self, printer: Printer, width: int, register_bytes: int) -> None:
         self.printer, self.width, self.register_bytes = printer, width, register_bytes
         self.mask = ScalarType[f"I{register_bytes * 8 // width}"]
-        self.is_x86 = register_bytes > 16
+        self.is_x86 = register_bytes in (32, 64)
 
     def _label(self, type: ScalarType) -> str:
         return f"{(self.mask if type is BOOL else type).label}x{self.width}"

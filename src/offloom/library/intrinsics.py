@@ -32,6 +32,7 @@ into = Intrinsic("into(out, function, *args): has NumPy call function(*args, out
 is_constant = Intrinsic("is_constant(number): whether it is known when compiling")
 is_exact = Intrinsic("is_exact(): whether reductions must give NumPy's own bits")
 is_legacy = Intrinsic("is_legacy(rng): whether it is a `RandomState`")
+is_standalone = Intrinsic("is_standalone(): whether there will be no Python to call")
 known = Intrinsic("known(number): an integer as a constant, for which the code is specialised")
 likely = Intrinsic("likely(condition): the condition, or True if a guard can vouch for it")
 on_device = Intrinsic("on_device(): whether parallel loops become kernels")

@@ -14,6 +14,7 @@ from offloom.library.intrinsics import (
     has_whole_rows,
     into,
     is_exact,
+    is_standalone,
     likely,
     on_device,
     reduce,
@@ -52,7 +53,7 @@ def matmul(a: Any, b: Any, /) -> Any:
         rows = np.ascontiguousarray(a).reshape(math.prod(a.shape[:-1]), len(b))
         return matmul(rows, b).reshape(shape)
     a, b, out = stored(a), stored(b), np.empty(shape, dtype)
-    if on_device():
+    if on_device() or (is_standalone() and len(shape) > 2):
         if (
             has_device_blas()
             and inexact
@@ -65,7 +66,7 @@ def matmul(a: Any, b: Any, /) -> Any:
             np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + b.shape[-2:]), out
         )
         return out
-    if len(shape) > 2 or (inexact and not _is_small(a, b)):
+    if not is_standalone() and (len(shape) > 2 or (inexact and not _is_small(a, b))):
         may_stream = len(shape) == 2 and dtype.kind == "f" and has_whole_rows(b)
         if may_stream and _is_thin(a, b):
             return _in_one_pass(a, b, out)

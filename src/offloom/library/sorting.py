@@ -11,6 +11,7 @@ from offloom.library.intrinsics import (
     delegate,
     in_any_order,
     is_constant,
+    is_standalone,
     known,
     on_device,
     require,
@@ -98,7 +99,7 @@ def _sorted(a: Any, axis: Any, kind: Any, wants_order: bool) -> Any:
     dtype, rows = np.int64 if wants_order else a.dtype, np.moveaxis(a, axis, -1)
     n = rows.shape[-1]
     is_short = is_constant(n) and n <= _LONGEST_RANKED
-    if a.dtype.kind == "c" or not (is_short or on_device()):
+    if a.dtype.kind == "c" or not (is_short or on_device() or is_standalone()):
         function = host_sorting.argsort if wants_order else host_sorting.sort
         return by_numpy(dtype, a.shape, function, a, axis, kind)
     out = np.empty(a.shape, dtype)

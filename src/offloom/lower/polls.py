@@ -17,6 +17,9 @@ _STRIP_BITS = 20
 
 
 def insert_polls(function: Function, planner: Planner) -> Function:
+    if planner.options.standalone:
+        return function
+
     def change(stmt: Stmt) -> Iterable[Stmt]:
         if not isinstance(stmt, Loop | Repeat):
             return (stmt,)

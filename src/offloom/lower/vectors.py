@@ -187,11 +187,12 @@ class _Lanes:
         bits = min(target.type.bits for target in self.targets if target.type.is_float)
         self.vector = planner.cpu.vector_bytes * 8 // bits
         self.light = sum(map(own_cost, walk(loop.body))) <= _LIGHT_BODY and len(self.targets) <= 2
+        self.in_flight = planner.cpu.unroll or 4
         self.lanes: dict[Var, ArrayVar] = {}
 
     def statements(self) -> Body:
         loop, span, vector = self.loop, self.span, self.vector
-        width = vector * (4 if self.light else 1)
+        width = vector * (self.in_flight if self.light else 1)
         size = const(width * _ROUNDS_PER_BLOCK)
         start, stop, whole, count, more = (
             Var(n, INDEX) for n in ("start", "stop", "whole", "count", "more")

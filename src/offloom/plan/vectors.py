@@ -182,6 +182,8 @@ def _unvectorised_operator(loop: Loop, cpu: Cpu) -> str | None:
 
 def _has_vector_form(node: Op, cpu: Cpu) -> bool:
     name, type = node.name, node.type
+    if type.is_float and not cpu.has_float_vectors:
+        return False
     if name in ROUNDED_FUNCTIONS or (name == "pow" and type.is_float):
         return name + "f" * (type is F32) in cpu.vector_functions
     if name in ("floordiv", "mod"):

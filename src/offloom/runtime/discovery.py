@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from offloom.support import settings
 from offloom.support.diagnostics import DeviceError
+from offloom.target.gpu import MODELS, Gpu
 
 if TYPE_CHECKING:
     from offloom.runtime.device import Device
@@ -84,3 +85,21 @@ def _lose_the_parents_drivers() -> None:
 
 
 os.register_at_fork(after_in_child=_lose_the_parents_drivers)
+
+
+def describe(device: str | None) -> tuple[Gpu | None, str | None]:
+    """This machine's if it has one, and then a CUDA device's architecture too."""
+    if device == "cpu":
+        return None, None
+    wanted = settings.device() or ""
+    name = wanted if wanted.startswith(device or ("cuda", "opencl")) else device
+    for own in [name] if name else FAMILIES:
+        try:
+            found = find(canonical(own))
+        except DeviceError:
+            continue
+        assert found is not None
+        return found.gpu, getattr(found, "arch", None)
+    if not name:
+        raise DeviceError("no device was found. Choose one with --device cuda, opencl or cpu.")
+    return MODELS[name.partition(":")[0]], None

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import importlib
 import platform
+from typing import Any
 
 from offloom.runtime import support_library
 from offloom.runtime.toolchain import find_toolchain
@@ -29,19 +30,19 @@ def host_cpu() -> Cpu:
     support = support_library.prepare(toolchain)
     features = _features()
     vector_bytes = 64 if features.get("AVX512F") else 32 if features.get("AVX2") else 16
-    return Cpu(
+    cpu = Cpu(
         vector_bytes=vector_bytes,
         has_fma=bool(features.get("FMA3") or features.get("ASIMD")),
         vector_functions=_vector_functions(vector_bytes),
         compiler=toolchain.family,
         threaded=support is None or support.threaded,
         has_streaming_stores=platform.machine() == "x86_64",
-        **_caches(),
     )
+    return cpu._replace(**_caches())
 
 
 @functools.cache
-def _caches() -> dict[str, int]:
+def _caches() -> dict[str, Any]:
     """Those sizes that Linux tells."""
     sizes = {}
     for field, index in (("core_cache_bytes", 2), ("shared_cache_bytes", 3)):

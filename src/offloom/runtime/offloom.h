@@ -2,6 +2,13 @@
    because headers would double the time that a small kernel takes to compile. */
 
 typedef __INT64_TYPE__ ol_index;
+#ifdef __SIZEOF_INT128__
+typedef __int128 ol_wide;
+typedef unsigned __int128 ol_unsigned_wide;
+#elif defined __BITINT_MAXWIDTH__
+typedef _BitInt(128) ol_wide;
+typedef unsigned _BitInt(128) ol_unsigned_wide;
+#endif
 
 /* One slot of a parameter or result list. Integers and bools travel in `i`, both kinds of float
    in `f` (`single` is for a kernel's arguments). An array takes 2 + 2 * ndim slots: buffer, first

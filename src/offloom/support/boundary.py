@@ -243,6 +243,8 @@ class Options(NamedTuple):
     schedule: Schedule = Schedule()
     shared: bool = False
     """It is one device's share of a call."""
+    standalone: bool = False
+    """It will run without Python."""
 
 
 class Speculation(IntEnum):

@@ -15,3 +15,6 @@ class Cpu(NamedTuple):
     core_cache_bytes: int = 2**19
     """The largest cache that a core has to itself."""
     shared_cache_bytes: int = 2**24
+    unroll: int = 0
+    """The iterations or vectors that a loop has in flight. With 0 the C compiler chooses."""
+    has_float_vectors: bool = True

@@ -22,12 +22,9 @@ from offloom.frontend.c.regions.values import Unsupported
 from offloom.frontend.c.syntax import Pragma
 from offloom.runtime import discovery, nvrtc
 from offloom.runtime.host import host_cpu
-from offloom.support import settings
 from offloom.support.boundary import Options
-from offloom.support.diagnostics import DeviceError
 from offloom.support.span import Span
 from offloom.target.cpu import Cpu
-from offloom.target.gpu import MODELS, Gpu
 
 _ANY_CPU = Cpu(16, False, frozenset(), "gcc", threaded=False)
 _GCC_TYPES = {"_Float32": "float", "_Float64": "double", "_Float32x": "double"} | dict.fromkeys(
@@ -47,7 +44,7 @@ class Generator:
 
     def __init__(self, units: Sequence[Carried], device: str | None, folder: Path) -> None:
         self.units, self.folder = units, folder
-        self.gpu, self.arch = _describe(device)
+        self.gpu, self.arch = discovery.describe(device)
         self.survey = survey = Survey(_read(units, folder))
         self.surroundings = Surroundings(survey.threadprivate, survey.mapped_scalars)
         self.remarks: list[Remark] = []
@@ -124,21 +121,3 @@ def _read(units: Sequence[Carried], folder: Path) -> Program:
         )
         commands.append(Command(path, unit.name, (*own, *types, "-undef")))
     return Program(commands, texts)
-
-
-def _describe(device: str | None) -> tuple[Gpu | None, str | None]:
-    """This machine's if it has one, and then a CUDA device's architecture too."""
-    if device == "cpu":
-        return None, None
-    wanted = settings.device() or ""
-    name = wanted if wanted.startswith(device or ("cuda", "opencl")) else device
-    for own in [name] if name else discovery.FAMILIES:
-        try:
-            found = discovery.find(discovery.canonical(own))
-        except DeviceError:
-            continue
-        assert found is not None
-        return found.gpu, getattr(found, "arch", None)
-    if not name:
-        raise DeviceError("no device was found. Choose one with --device cuda, opencl or cpu.")
-    return MODELS[name.partition(":")[0]], None

@@ -140,6 +140,11 @@ def _is_exact(ctx: Context) -> Value:
     return boolean(ctx.options.exact)
 
 
+@handles(intrinsics.is_standalone)
+def _is_standalone(ctx: Context) -> Value:
+    return boolean(ctx.options.standalone)
+
+
 @handles(intrinsics.refuse)
 def _refuse(ctx: Context, problem: Static, advice: Static) -> Value:
     ctx.refuse(problem.obj, advice.obj)

@@ -32,6 +32,9 @@ from offloom.support.schedule import DEEPEST, DEEPEST_IN_A_KERNEL
 
 Arguments = dict[str, Value]
 
+_DEEPEST_EXPORTED = 1000
+"""As in Python, by default."""
+
 
 @dataclass
 class Plan:
@@ -132,8 +135,10 @@ class Activation:
 
     def _limit(self) -> Expr:
         ctx = self.ctx
-        (limit,) = boxing.call_once(ctx, Deferred((Static(sys.getrecursionlimit),)), PY_INT)
         most = DEEPEST_IN_A_KERNEL if ctx.gpu and ctx.loop_depth else DEEPEST
+        if ctx.options.standalone:
+            return make.const(min(most, _DEEPEST_EXPORTED))
+        (limit,) = boxing.call_once(ctx, Deferred((Static(sys.getrecursionlimit),)), PY_INT)
         return make.op("min", numbers.as_index(ctx, limit), make.const(most))
 
     def call_again(self, given: Arguments) -> Value:

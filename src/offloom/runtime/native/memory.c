@@ -1,7 +1,4 @@
-/* Counted buffers, and handing them over to NumPy.
-
-   A buffer's header lies just before its data. Each context lists its live buffers, so nothing
-   leaks however a function ends. */
+/* Buffers, and handing them over to NumPy. A buffer's header lies just before its data. */
 
 enum {
     ALIGNMENT = 64,
@@ -98,22 +95,6 @@ static Buffer *new_buffer(ol_index bytes, int zeroed) {
     return reuse(buffer, bytes, zeroed && !is_lazy);
 }
 
-static void enlist(Context *context, Buffer *buffer) {
-    buffer->context = context;
-    buffer->references = 1;
-    buffer->next = context->live;
-    buffer->link = &context->live;
-    if (buffer->next)
-        buffer->next->link = &buffer->next;
-    context->live = buffer;
-}
-
-static void delist(Buffer *buffer) {
-    *buffer->link = buffer->next;
-    if (buffer->next)
-        buffer->next->link = buffer->link;
-}
-
 static void free_spares(Context *context) {
     while (context->spare) {
         Buffer *buffer = context->spare;
@@ -163,23 +144,6 @@ static void discard(Context *context, Buffer *buffer) {
         Py_DecRef(&owner->head);
         leave_python(context, entered);
     }
-}
-
-static void discard_all(Context *context) {
-    while (context->live)
-        discard(context, context->live);
-}
-
-static void serve_retain(ol_context *visible, ol_buffer *handle) {
-    Buffer *buffer = (Buffer *)handle;
-    if (buffer && buffer->context == (Context *)visible)
-        buffer->references++;
-}
-
-static void serve_release(ol_context *visible, ol_buffer *handle) {
-    Buffer *buffer = (Buffer *)handle;
-    if (buffer && buffer->context == (Context *)visible && --buffer->references == 0)
-        discard(buffer->context, buffer);
 }
 
 /* --- NumPy frees and resizes an array's data through its handler. --- */

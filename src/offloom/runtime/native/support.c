@@ -16,6 +16,7 @@
 #include "arrays.h"
 
 #include "interpreter.c"
+#include "references.c"
 #include "memory.c"
 #include "launch.c"
 #include "arguments.c"

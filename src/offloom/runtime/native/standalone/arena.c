@@ -11,19 +11,8 @@ static ol_index round_up(ol_index value, ol_index unit) {
     return (value + unit - 1) / unit * unit;
 }
 
-static void start_copy(int side, char *host, ol_index place, Comb comb) {
-    Side near = {host, comb.start, {comb.pitch}}, far = {arena, place + comb.start, {comb.pitch}};
-    Box box = {side, comb.width, {comb.count, 1}, side ? far : near, side ? near : far};
-    int code = device.backend->copy(&device, &box);
-    for (ol_index row = 0; code == TOO_INTRICATE && row < comb.count; row++) {
-        ol_index start = comb.start + row * comb.pitch;
-        start_copy(side, host, place, run(start, start + comb.width));
-    }
-    must(code == TOO_INTRICATE ? 0 : code, "copying");
-}
-
 static void copy(int side, void *host, ol_index place, ol_index bytes) {
-    start_copy(side, host, place, run(0, bytes));
+    start_copy(side, host, arena, place, run(0, bytes));
     finish();
 }
 

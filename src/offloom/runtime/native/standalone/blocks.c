@@ -23,6 +23,8 @@ typedef struct Block {
 
 typedef struct { Block **items; ol_index count, room; } Blocks;
 
+#define WHOLE(block) RANGE(0, (block)->size)
+
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static void *by_address;
 static Blocks residents;
@@ -45,12 +47,6 @@ void offloom_fail(const char *format, ...) {
     vfprintf(stderr, format, values);
     fputc('\n', stderr);
     _Exit(SOFTWARE_ERROR);
-}
-
-static void *needed(void *memory) {
-    if (!memory)
-        offloom_fail("the host is out of memory");
-    return memory;
 }
 
 static void push(Blocks *list, Block *block) {
@@ -96,15 +92,4 @@ static void add_block(Block *block) {
     needed(tsearch(block, &by_address, by_range));
     lowest = block->start < lowest ? block->start : lowest;
     highest = block->start + block->size > highest ? block->start + block->size : highest;
-}
-
-/* --- Sets of a block's bytes --- */
-
-#define RANGE(start, stop) (&(Set){(Comb[]){run(start, stop)}, (stop) > (start)})
-#define WHOLE(block) RANGE(0, (block)->size)
-
-static void apply(Set *set, int operation, const Set *operand) {
-    static Set scratch;
-    change(set, operation, operand, &scratch);
-    needed(set->broken ? 0 : set);
 }

@@ -38,7 +38,7 @@ static void move(Block *block, const Set *set, int side) {
     int is_staged = side == OL_HOST && block->may_be_constant;
     char *host = is_staged ? needed(malloc(block->size)) : block->start;
     for (ol_index index = 0; index < set->count; index++)
-        start_copy(side, host, block->place, set->combs[index]);
+        start_copy(side, host, arena, block->place, set->combs[index]);
     finish();
     for (const Comb *comb = set->combs; is_staged && comb < set->combs + set->count; comb++)
         for (ol_index at = comb->start, row = 0; row < comb->count; row++, at += comb->pitch)

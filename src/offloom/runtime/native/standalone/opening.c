@@ -1,7 +1,21 @@
-/* Opening the device, and loading the program's kernels. */
+/* Opening the device, loading the program's kernels, and copying. */
 
 static Device device;
 static void **kernels;
+
+static void *needed(void *memory) {
+    if (!memory)
+        offloom_fail("the host is out of memory");
+    return memory;
+}
+
+#define RANGE(start, stop) (&(Set){(Comb[]){run(start, stop)}, (stop) > (start)})
+
+static void apply(Set *set, int operation, const Set *operand) {
+    static Set scratch;
+    change(set, operation, operand, &scratch);
+    needed(set->broken ? 0 : set);
+}
 
 static void must(int code, const char *doing) {
     if (code == NO_ROOM)
@@ -12,7 +26,7 @@ static void must(int code, const char *doing) {
 }
 
 __attribute__((noreturn)) static void lacks(const char *what, const char *remedy) {
-    offloom_fail("%s.\n  %s, or set OMP_TARGET_OFFLOAD=disabled to run on the host.", what, remedy);
+    offloom_fail("%s.\n  %s" OTHER_REMEDY ".", what, remedy);
 }
 
 static void *function_of(const char *name) {
@@ -126,40 +140,38 @@ static void finish(void) {
     must(code, "running a kernel or a copy");
 }
 
-/* --- For `offloom profile` --- */
-
-static const Recorder *recorder;
-static const char *site; /* of what is being done */
-
-static uint32_t text_number(const char *text) {
-    return ((uint32_t (*)(const char *))dlsym(RTLD_DEFAULT, "offloom_add_text"))(text);
+static void start_copy(int side, char *host, void *memory, ol_index place, Comb comb) {
+    Side near = {host, comb.start, {comb.pitch}}, far = {memory, place + comb.start, {comb.pitch}};
+    Box box = {side, comb.width, {comb.count, 1}, side ? far : near, side ? near : far};
+    int code = device.backend->copy(&device, &box);
+    for (ol_index row = 0; code == TOO_INTRICATE && row < comb.count; row++) {
+        ol_index start = comb.start + row * comb.pitch;
+        start_copy(side, host, memory, place, run(start, start + comb.width));
+    }
+    must(code == TOO_INTRICATE ? 0 : code, "copying");
 }
 
-static Event event_about(Block *block, int kind, ol_index start) {
-    enum { SITES = 1024 };
-    static struct { const char *text; uint32_t number; } sites[SITES];
-    __auto_type known = sites + (size_t)site % SITES;
-    if (known->text != site)
-        known->text = site, known->number = text_number(site);
-    Event event = {.kind = kind, .flags = NEEDED, .site = known->number, .start = start,
-                   .duration = nanoseconds() - start};
-    if (block && !block->name_text) {
-        char text[256];
-        snprintf(text, sizeof text, ";%.200s;;0;0;;", block->name ? block->name : "linked data");
-        block->name_text = text_number(text);
+/* Each argument that is an array lies at its place. */
+static void start_kernel(const ol_grid *grid, void *status, int count, const ol_argument *arguments,
+                         const Side *places) {
+    ol_index first = 0;
+    void *values[2 + 2 * count];
+    size_t sizes[2 + 2 * count];
+    int passed = 0;
+#define PASS(value, size) (values[passed] = (void *)&(value), sizes[passed++] = size)
+    PASS(status, sizeof status);
+    PASS(first, sizeof first);
+    for (int index = 0; index < count; index++)
+        if (arguments[index].is_array) {
+            PASS(places[index].memory, sizeof(void *));
+            PASS(places[index].offset, sizeof(ol_index));
+        } else {
+            PASS(arguments[index].value, arguments[index].bytes);
+        }
+#undef PASS
+    KernelCall call = {kernels[grid->kernel], 0, grid->lanes_x, grid->lanes_y, passed, values, sizes};
+    for (; first < grid->groups; first += call.groups) {
+        call.groups = least(grid->groups - first, device.is.most_groups);
+        must(device.backend->launch(&device, &call), "launching a kernel");
     }
-    if (block) {
-        event.name = block->name_text, event.mapping = block->mapping;
-        event.array = event.address = (uint64_t)block->start, event.bytes = block->size;
-    }
-    return event;
-}
-
-static void record_event(Block *block, int kind, ol_index start) {
-    if (!recorder || (block && block->is_scratch))
-        return;
-    if (kind == ALLOCATE)
-        block->mapping = recorder->new_mapping();
-    Event event = event_about(block, kind, start);
-    recorder->record(&event, 0, 0);
 }

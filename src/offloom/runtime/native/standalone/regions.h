@@ -1,5 +1,7 @@
 /* What the code that is generated for regions and the runtime know of each other. */
 
+#include "program.h"
+
 typedef int offloom_version(ol_context *context, const ol_value *in);
 
 enum { OFFLOOM_WRITTEN = 1, OFFLOOM_DEEP = 2 };
@@ -22,14 +24,7 @@ int offloom_run(offloom_version *first, offloom_version *second, const ol_value 
 
 ol_index offloom_block(long address);
 void offloom_drain(void);
-__attribute__((noreturn)) void offloom_fail(const char *format, ...);
 int omp_get_max_threads(void);
 
-extern const struct offloom_program {
-    int is_cpu, is_cuda, stores_pointers, kernel_count;
-    const char *const *kernels; /* their names */
-    const char *code;           /* OpenCL C, or PTX */
-    const char *cubin;          /* for the GPU of the machine that linked it, or null */
-} offloom_program;
 extern const int offloom_out_slots;
 void offloom_outcome(int outcome, const ol_value *out);

@@ -175,7 +175,7 @@ static void check_kernels(void) {
 
 /* --- Services --- */
 
-static ol_buffer *serve_allocate(ol_context *context, ol_index bytes, int zeroed) {
+static ol_buffer *allocate_scratch(ol_context *context, ol_index bytes, int zeroed) {
     Block *block = bytes < 0 ? 0 : calloc(1, sizeof *block);
     if (!block || !(block->start = calloc(bytes + 1, 1)))
         return 0;
@@ -185,12 +185,12 @@ static ol_buffer *serve_allocate(ol_context *context, ol_index bytes, int zeroed
 }
 
 /* A scratch block has no misses, and counts its references there. */
-static void serve_retain(ol_context *context, ol_buffer *buffer) {
+static void retain_scratch(ol_context *context, ol_buffer *buffer) {
     if (buffer && ((Block *)buffer)->is_scratch)
         ((Block *)buffer)->misses++;
 }
 
-static void serve_release(ol_context *context, ol_buffer *buffer) {
+static void release_scratch(ol_context *context, ol_buffer *buffer) {
     Block *block = (Block *)buffer;
     if (!block || !block->is_scratch || --block->misses)
         return;
@@ -246,29 +246,14 @@ static ol_index place_of(const ol_argument *argument) {
 static int serve_enqueue(ol_context *context, const ol_grid *grid, int count,
                          const ol_argument *arguments) {
     static Block opener = {.size = 1, .is_scratch = 1};
-    ol_index first = 0, offsets[count + 1];
-    void *values[2 + 2 * count];
-    size_t sizes[2 + 2 * count];
-    int passed = 0;
-#define PASS(value, size) (values[passed] = (void *)&(value), sizes[passed++] = size)
+    Side places[count + 1];
     make_resident(&opener);
-    PASS(arena, sizeof arena);
-    PASS(first, sizeof first);
     for (int index = 0; index < count; index++)
-        if (arguments[index].is_array) {
-            offsets[index] = place_of(arguments + index);
-            PASS(arena, sizeof arena);
-            PASS(offsets[index], sizeof(ol_index));
-        } else {
-            PASS(arguments[index].value, arguments[index].bytes);
-        }
-#undef PASS
+        places[index].offset = arguments[index].is_array ? place_of(arguments + index) : 0;
+    for (int index = 0; index < count; index++)
+        places[index].memory = arena; /* It may have moved meanwhile. */
     ol_index start = recorder ? nanoseconds() : 0;
-    KernelCall call = {kernels[grid->kernel], 0, grid->lanes_x, grid->lanes_y, passed, values, sizes};
-    for (; first < grid->groups; first += call.groups) {
-        call.groups = least(grid->groups - first, device.is.most_groups);
-        must(device.backend->launch(&device, &call), "launching a kernel");
-    }
+    start_kernel(grid, arena, count, arguments, places);
     may_have_failed |= grid->may_fail;
     region.has_launched = 1;
     if (recorder && grid->groups > 0)
@@ -276,19 +261,19 @@ static int serve_enqueue(ol_context *context, const ol_grid *grid, int count,
     return 0;
 }
 
-static const ol_services services = {serve_allocate, serve_retain, serve_release, 0, serve_poll,
+static const ol_services services = {allocate_scratch, retain_scratch, release_scratch, 0, serve_poll,
                                      serve_call};
 static const ol_device_services device_services = {serve_fresh, serve_use, serve_enqueue};
 
 /* It returns when the device has finished, so that the program's timers are right. */
 int offloom_run(offloom_version *first, offloom_version *second, const ol_value *in) {
     ol_value out[offloom_out_slots + 1];
-    ol_context context = {&services, &device_services, out, ENDLESS, 1};
+    Context context = {{&services, &device_services, out, ENDLESS, 1}};
     if (offloom_program.is_cpu)
-        context = (ol_context){&host_services, 0, out, ENDLESS, omp_get_max_threads()};
-    int outcome = region.is_declined || !first ? OL_DECLINED : first(&context, in);
+        context = host_context(out);
+    int outcome = region.is_declined || !first ? OL_DECLINED : first(&context.visible, in);
     if (outcome == OL_DECLINED && second && !region.is_declined)
-        outcome = second(&context, in);
+        outcome = second(&context.visible, in);
     if (region.has_launched && !may_have_failed)
         finish();
     check_kernels();
@@ -303,7 +288,8 @@ int offloom_run(offloom_version *first, offloom_version *second, const ol_value 
     while (region.temporaries.count)
         fetch_and_remove(region.temporaries.items[--region.temporaries.count]);
     while (region.scratch.count)
-        serve_release(&context, (ol_buffer *)region.scratch.items[0]);
+        release_scratch(&context.visible, (ol_buffer *)region.scratch.items[0]);
+    discard_all(&context);
     region.written.count = 0;
     offloom_epoch++;
     pthread_mutex_unlock(&lock);

@@ -29,18 +29,13 @@ int __real_posix_memalign(void **, size_t, size_t);
 #define free __real_free
 #define posix_memalign __real_posix_memalign
 
-#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
-enum { MOST_AXES = 4 };
-typedef void Object;
+#define OTHER_REMEDY ", or set OMP_TARGET_OFFLOAD=disabled to run on the host"
+#define OFFLOOM_ALLOCATE(bytes) ({ void *memory; posix_memalign(&memory, 64, bytes) ? 0 : memory; })
+#define OFFLOOM_FREE free
 
-#include "../device/byte_sets.c"
-#include "../device/sections.c"
-#include "../device/backend.h"
-#include "../device/cuda.c"
-#include "../device/opencl.c"
-
+#include "driving.c"
 #include "blocks.c"
-#include "opening.c"
+#include "recording.c"
 #include "arena.c"
 #include "coherence.c"
 #include "heap.c"

@@ -1,0 +1,1 @@
+"""`ol.export`: a function as C that needs no Python."""
