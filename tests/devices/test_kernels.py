@@ -426,3 +426,21 @@ def test_a_pipeline_of_stencils_is_one_launch_unless_it_overwrites_its_source(ag
 
     assert launches(agrees, edges, numbers(40, 37)) == 1
     assert launches(agrees, in_place, numbers(40, 37)) > 1
+
+
+def test_iterations_with_launches_of_their_own_read_whole_planes(agrees, monkeypatch):
+    def planes(a, out, totals):
+        for c in range(len(a)):
+            sums = np.zeros(70)
+            for i in range(9):
+                for j in range(70):
+                    out[c, i, j] = a[c, i, j]
+            for j in range(70):
+                sums[j] = out[c, -1, j]
+            totals[c] = sums[::-1]
+
+    for name in ("mapping._LEAST_SEGMENT", "grids._LEAST_SIDE", "grids._LEAST_REUSE"):
+        monkeypatch.setattr(f"offloom.plan.{name}", 1)
+    monkeypatch.setattr("offloom.plan.mapping._LAUNCH_CYCLES", 0)
+    a = numbers(2, 9, 70)
+    assert launches(agrees, planes, a, np.zeros(a.shape), np.zeros((2, 70))) > 2

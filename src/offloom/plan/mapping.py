@@ -105,16 +105,18 @@ class Mapper:
         if nest.scans:
             partition.scan(with_polls(nest.body), cells)
         else:
-            may_stage = _depth(flat) == _depth(loop)
-            _choose(self._variants(nest, partition, host, may_stage, memory), host)
+            is_changed = _depth(flat) != _depth(loop)
+            by_axes = nest_of(loop, self.launcher.aliases) if is_changed else nest
+            _choose(self._variants(nest, by_axes, partition, host, memory), host)
         return Launches(host.body, partition.finish())
 
     def _variants(
-        self, nest: Nest, partition: Partition, host: Sketch, may_stage: bool, memory: Sketch | None
+        self, nest: Nest, by_axes: Nest, partition: Partition, host: Sketch, memory: Sketch | None
     ) -> Iterator[Variant]:
         """In order of preference. The last one always applies.
 
-        Staging tests indices against their axes, which those of flattened loops run past.
+        The indices of flattened loops run past their axes, which staging and the sections of
+        further launches rely on. `by_axes` is the nest as it was.
         """
         arrays = {t: operator for t, operator in nest.reductions if isinstance(t, ArrayVar)}
         original, total, lanes = nest, partition.total, self.gpu.group_lanes
@@ -144,16 +146,20 @@ class Mapper:
             and is_plain
         ):
             yield self._segmented(nest, parts, inner, total, host)
-        elif inner and (few := min(self.capacity // (4 * lanes), partition.most)) > 1:
+        elif (
+            inner
+            and set(by_axes.indices) == set(nest.indices)
+            and (few := min(self.capacity // (4 * lanes), partition.most)) > 1
+        ):
             cycles, count = costs.work_of(original.as_loop()).cycles, make.cast(total, F64)
             least = make.mul(make.mul(count, count), const(_LAUNCH_CYCLES, F64))
             is_long = make.at_most(const(4 * _LEAST_SEGMENT**2), inner.trips)
             yield Variant(
                 make.all_of(make.less(total, const(few)), is_long, make.less(least, cycles)),
-                lambda: host.emit(*self.offload(partition.one_by_one(original.body))),
+                lambda: host.emit(*self.offload(partition.one_by_one(by_axes.body))),
             )
         if (
-            may_stage
+            by_axes is original
             and is_plain
             and not arrays
             and (staged := staged_grid(placed, self.launcher, self.facts))
