@@ -13,11 +13,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 import offloom as ol
+from examples.files import Refused, replace
 from offloom import mpi
-
-
-class Refused(Exception):
-    """The input cannot give a right result. Every rank must raise it."""
 
 
 def positive(kind: type) -> Callable[[str], Any]:
@@ -79,15 +76,9 @@ def batches(steps: int, count: int = 20) -> Iterator[range]:
 
 
 def save(stem: Path, suffix: str, write: Callable[[Path], Any]) -> None:
-    """On the first rank. An older file stays as it is until the new one is complete."""
+    """On the first rank."""
     if mpi.rank == 0:
-        path = stem.with_name(stem.name + suffix)
-        draft = path.with_name(f".{os.getpid()}-{path.name}")
         try:
-            write(draft)
-            draft.replace(path)
-        except OSError as error:
-            sys.exit(f"cannot write {path}: {error.strerror}")
-        finally:
-            draft.unlink(missing_ok=True)
-        print(f"wrote {path}")
+            replace(stem.with_name(stem.name + suffix), write)
+        except Refused as refusal:
+            sys.exit(str(refusal))

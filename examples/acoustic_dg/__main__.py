@@ -13,7 +13,8 @@ from examples.acoustic_dg import mesh as meshes
 from examples.acoustic_dg.element import Element
 from examples.acoustic_dg.medium import Medium
 from examples.acoustic_dg.solver import BOUNDARIES, Acoustics
-from examples.running import Refused, positive
+from examples.files import Refused
+from examples.running import positive
 from offloom import mpi
 
 MEDIA = {

@@ -6,7 +6,7 @@ where they are minus the pressure. Thomsen's epsilon and delta measure the aniso
 
 import numpy as np
 
-from examples.running import Refused
+from examples.files import Refused
 
 
 class Medium:

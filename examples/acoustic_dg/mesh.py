@@ -10,7 +10,7 @@ import meshio
 import numpy as np
 from scipy.spatial import KDTree
 
-from examples.running import Refused
+from examples.files import Refused
 
 
 class Mesh:

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from examples import running
+from examples.files import Refused
 from examples.flow_sem.cases import CASES
 from examples.flow_sem.mesh import Mesh
 from examples.flow_sem.solver import Flow
-from examples.running import Refused, positive
+from examples.running import positive
 from offloom import mpi
 
 

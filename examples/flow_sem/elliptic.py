@@ -3,9 +3,9 @@
 import numpy as np
 
 import offloom as ol
+from examples.files import Refused
 from examples.flow_sem.mesh import Mesh
 from examples.flow_sem.operators import helmholtz
-from examples.running import Refused
 from offloom import mpi
 
 _MOST_ITERATIONS = 20_000

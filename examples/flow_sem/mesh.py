@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from examples.files import Refused
 from examples.lobatto import lobatto
-from examples.running import Refused
 from offloom import mpi
 
 

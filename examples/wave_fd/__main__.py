@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from examples import running
-from examples.running import Refused, positive
+from examples.files import Refused
+from examples.running import positive
 from examples.wave_fd.solver import Waves, ricker, stable_step
 
 

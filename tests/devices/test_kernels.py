@@ -429,18 +429,26 @@ def test_a_pipeline_of_stencils_is_one_launch_unless_it_overwrites_its_source(ag
 
 
 def test_iterations_with_launches_of_their_own_read_whole_planes(agrees, monkeypatch):
-    def planes(a, out, totals):
+    def planes(a, out):
         for c in range(len(a)):
-            sums = np.zeros(70)
-            for i in range(9):
-                for j in range(70):
+            sums = np.zeros((3, 13))
+            for i in range(3):
+                for j in range(13):
                     out[c, i, j] = a[c, i, j]
-            for j in range(70):
-                sums[j] = out[c, -1, j]
-            totals[c] = sums[::-1]
+            for i in range(3):
+                for j in range(13):
+                    sums[i, j] = out[c, 2 - i, j]
+            out[c] -= sums[1]
+
+    def run(n):
+        a, out = np.empty((n, 3, 13)), np.empty((n, 3, 13))
+        a[:] = np.arange(39.0).reshape(3, 13)
+        a[0] = -1
+        planes(a, out)
+        return out
 
     for name in ("mapping._LEAST_SEGMENT", "grids._LEAST_SIDE", "grids._LEAST_REUSE"):
         monkeypatch.setattr(f"offloom.plan.{name}", 1)
+    monkeypatch.setattr("offloom.plan.mapping.LEAST_SHARED", 1)
     monkeypatch.setattr("offloom.plan.mapping._LAUNCH_CYCLES", 0)
-    a = numbers(2, 9, 70)
-    assert launches(agrees, planes, a, np.zeros(a.shape), np.zeros((2, 70))) > 2
+    assert launches(agrees, run, 3) > 6

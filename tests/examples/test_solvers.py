@@ -6,7 +6,7 @@ import pytest
 
 import offloom as ol
 from examples.acoustic_dg import mesh as simplices
-from examples.running import Refused
+from examples.files import Refused
 from tests import targets
 from tests.examples import solutions
 from tests.sharing.launching import on_ranks

@@ -11,7 +11,9 @@ import numpy as np
 from offloom.support import settings
 
 _LEAST_SHARED = 2**17
+_LEAST_SPLIT = 2**19
 _LEAST_PACKED = 2**9
+_SAMPLES, _PIECE = 2**12, 2**16
 
 
 def _both(first: Callable[[], object], second: Callable[[], object]) -> None:
@@ -32,18 +34,47 @@ def _both(first: Callable[[], object], second: Callable[[], object]) -> None:
         raise errors[0]
 
 
-def _sort_rows(rows: Any, kind: Any, threads: int) -> None:
-    """In place. Threads take some rows each, or the lower and the upper part of the only one."""
+def _split(line: Any, source: Any, share: float) -> int:
+    """Fills the line with about this share of the lowest first. Gives their number."""
+    if line.dtype.kind == "c" or len(line) < _LEAST_SPLIT:
+        line[...] = source
+        line.partition(count := int(len(line) * share))
+        return count
+    sample = np.sort(source[:: len(line) // _SAMPLES | 1])
+    pivot = sample[wanted := int(len(sample) * share)]
+    first, last = (abs(sample.searchsorted(pivot, side) - wanted) for side in ("left", "right"))
+    is_low, middle, counts = np.less if first <= last else np.less_equal, len(line) // 2, [0, 0]
+
+    def gather(half: int, start: int, stop: int) -> None:
+        for at in range(start, stop, _PIECE):
+            piece = slice(at, min(at + _PIECE, stop))
+            line[piece] = source[piece]
+            counts[half] += int(np.count_nonzero(is_low(line[piece], pivot)))
+        if counts[half] < stop - start:
+            line[start:stop].partition(counts[half])
+
+    _both(lambda: gather(0, 0, middle), lambda: gather(1, middle, len(line)))
+    misplaced = min(middle - counts[0], counts[1])
+    highs, lows = line[counts[0] :], line[middle + counts[1] - misplaced :]
+    for at in range(0, misplaced, _PIECE):
+        piece = slice(at, min(at + _PIECE, misplaced))
+        highs[piece], lows[piece] = lows[piece], highs[piece].copy()
+    return sum(counts)
+
+
+def _sort_rows(rows: Any, source: Any, kind: Any, threads: int) -> None:
+    """Threads take some rows each, or the lower and the upper part of the only one."""
     if threads < 2 or rows.size < _LEAST_SHARED or (len(rows) == 1 and rows.itemsize < 4):
+        rows[...] = source
         rows.sort(kind=kind)
         return
     mine = threads // 2
     if len(rows) > 1:
-        low, high = np.split(rows, [max(len(rows) * mine // threads, 1)])
+        axis, cut = 0, max(len(rows) * mine // threads, 1)
     else:
-        rows.partition(middle := rows.size * mine // threads)
-        low, high = np.split(rows, [middle], axis=1)
-    _both(lambda: _sort_rows(low, kind, mine), lambda: _sort_rows(high, kind, threads - mine))
+        axis, cut, source = 1, _split(rows[0], source[0], mine / threads), rows
+    low, high = zip(np.split(rows, [cut], axis), np.split(source, [cut], axis), strict=True)
+    _both(lambda: _sort_rows(*low, kind, mine), lambda: _sort_rows(*high, kind, threads - mine))
 
 
 def sort(a: Any, axis: int, kind: Any) -> Any:
@@ -51,10 +82,9 @@ def sort(a: Any, axis: int, kind: Any) -> Any:
     is_stable = kind in ("stable", "mergesort") and a.dtype.kind in "fc"
     if a.size < _LEAST_SHARED or is_stable or axis % a.ndim != a.ndim - 1:
         return np.sort(a, axis, kind)
-    result = np.array(a, order="C")
-    _sort_rows(
-        result.reshape(-1, a.shape[-1]), "stable" if a.itemsize == 1 else None, settings.threads()
-    )
+    result = np.empty(a.shape, a.dtype)
+    rows, source = result.reshape(-1, a.shape[-1]), a.reshape(-1, a.shape[-1])
+    _sort_rows(rows, source, "stable" if a.itemsize == 1 else None, settings.threads())
     return result
 
 
@@ -68,7 +98,7 @@ def argsort(a: Any, axis: int, kind: Any) -> Any:
     words >>= lost
     words <<= bits
     words |= np.arange(len(a), dtype=np.uint64)
-    _sort_rows(words[None], None, settings.threads())
+    _sort_rows(words[None], words[None], None, settings.threads())
     near = np.flatnonzero((words[1:] ^ words[:-1]) < 1 << bits) if lost else ()
     words &= (1 << bits) - 1
     order = words.view(np.int64)

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from offloom.library.catalog import implements
-from offloom.library.intrinsics import axes_of, counting, delegate, refuse, require, stored
+from offloom.library.intrinsics import (
+    axes_of,
+    delegate,
+    has_whole_rows,
+    likely,
+    refuse,
+    require,
+    stored,
+)
 from offloom.library.shapes import along, as_tuple, flat
 
 
@@ -92,15 +100,40 @@ def _pairs(given: Any, ndim: int) -> Any:
     return tuple(_stretched(row, 2) for row in _stretched(given, ndim))
 
 
-def _folded(places: Any, length: int, mode: str) -> Any:
-    """The places inside an axis whose values these places outside it take."""
+def _folded(place: int, length: int, mode: str, is_near: bool) -> int:
+    """The place inside an axis whose value this one takes. A near one is at most a length away."""
     if mode == "edge":
-        return np.clip(places, 0, length - 1)
+        return min(max(place, 0), length - 1)
     if mode == "wrap":
-        return places % length
-    period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
-    phase = places % period
-    return np.minimum(phase, period - phase - int(mode == "symmetric"))
+        return place % max(length, 1)
+    twice = int(mode == "symmetric")
+    period = max(2 * (length - 1 + twice), 1)
+    phase = max(place, -place - twice) if is_near else place % period
+    return min(phase, period - phase - twice)
+
+
+def _extend(result: Any, a: Any, widths: Any, mode: str, in_parts: bool) -> None:
+    """Every row comes straight from `a`, so that this can be a stage of a pipeline."""
+    (before, after), length = widths[0], len(a)
+    is_near = likely(before < length and after < length) if mode != "edge" else True
+
+    def copy(to: int, source: int) -> None:
+        if a.ndim == 1:
+            result[to] = a[source]
+        else:
+            _extend(result[to], a[source], widths[1:], mode, a.ndim <= 3)
+
+    def fold(first: int, stop: int) -> None:
+        for at in range(first, stop):
+            copy(at, _folded(at - before, length, mode, is_near))
+
+    if in_parts:
+        fold(0, before)
+        for at in range(length):
+            copy(before + at, at)
+        fold(before + length, before + length + after)
+    else:
+        fold(0, before + length + after)
 
 
 @implements(np.pad)
@@ -116,20 +149,24 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     for before, after in widths:
         require(before >= 0 and after >= 0, ValueError, "a width must not be negative")
     result = np.empty_like(a, shape=tuple(widths[n][0] + a.shape[n] + widths[n][1] for n in axes))
+    if mode != "constant" and a.ndim > 0:
+        for axis in axes:
+            is_kept = widths[axis][0] + widths[axis][1] == 0
+            require(a.shape[axis] > 0 or is_kept, ValueError, "cannot extend an empty axis")
+        if has_whole_rows(a.T) and not has_whole_rows(a):
+            _extend(result.T, a.T, widths[::-1], mode, False)
+        else:
+            _extend(result, a, widths, mode, a.ndim == 1)
+        return result
     middle = tuple(slice(widths[n][0], widths[n][0] + a.shape[n]) for n in axes)
     result[(*middle, ...)] = a
     values = stored(0 if constant_values is None else constant_values)
     for axis in axes:
-        # Later axes fill the corners, from margins that are complete by then.
+        # Later axes fill the corners.
         band = result[(*(slice(None),) * (axis + 1), *middle[axis + 1 :])]
         (before, after), length = widths[axis], a.shape[axis]
         for side, first, count in ((0, 0, before), (1, before + length, after)):
+            value = _pairs(values, a.ndim)[axis][side][()]
             margin = along(band, (axis,), slice(first, first + count))
-            if mode == "constant":
-                value = _pairs(values, a.ndim)[axis][side][()]
-                margin[...] = value.item() if values.ndim == 2 and len(values) > 1 else value
-            else:
-                require(length > 0 or count == 0, ValueError, "cannot extend an empty axis")
-                places = _folded(counting(0, count, 1) + (first - before), length, mode)
-                margin[...] = take(band, places + before, axis)
+            margin[...] = value.item() if values.ndim == 2 and len(values) > 1 else value
     return result

@@ -54,6 +54,7 @@ from offloom.ir.types import F32, INDEX, ScalarType
 from offloom.plan.costs import own_cost
 from offloom.plan.planner import Planner
 from offloom.transform.fused_sums import fuse_sums
+from offloom.transform.narrow_comparisons import with_narrow_comparisons
 from offloom.transform.screening import screened
 
 _ROUNDS_PER_BLOCK = 32
@@ -78,6 +79,8 @@ def lower_vectors(function: Function, planner: Planner) -> Function:
                 pays = make.at_most(const(_LEAST_SCREENED), make.trips(stmt.start, stmt.stop))
                 result += found.statements(pays, lowered((found.unchecked,)))
             else:
+                bounds, stmt = with_narrow_comparisons(stmt)
+                result += bounds
                 before, loop, after = defer_checks(stmt)
                 for target, operator in loop.reductions:
                     if operator in ORDERED and isinstance(target, Var):

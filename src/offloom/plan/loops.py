@@ -21,6 +21,7 @@ from offloom.ir.nodes import (
     Const,
     Enqueue,
     Function,
+    Let,
     Load,
     Loop,
     Repeat,
@@ -41,6 +42,7 @@ from offloom.ir.traverse import (
     is_stable,
     map_bodies,
     map_statements,
+    nodes,
     nodes_in,
     used_in,
     variables,
@@ -214,6 +216,11 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         for_a_device = planner.gpu or planner.has_ranks
         if for_a_device and any(reduces_arrays(s) and has_loop(s.body) for s in (last, loop)):
             return None
+        # A sum or a minimum would lose its vectors beside a histogram.
+        if last.reductions and loop.reductions and reduces_arrays(last) != reduces_arrays(loop):
+            histogram = last if reduces_arrays(last) else loop
+            if _is_scattered(histogram) and written_in(last.body).isdisjoint(used_in(loop.body)):
+                return None
         shared = written_in(last.body) | _matrices_read(last)
         # Clearing an array early would keep the loop that fills it from joining.
         is_neighbour = adjacent and not (has_loop(last.body) and _only_clears(loop))
@@ -252,6 +259,14 @@ def with_fused_loops(body: Body, facts: Facts, aliases: Aliases, planner: Planne
         return tuple(descend(s, facts, visit) if bodies(s) else s for s in in_order(result, facts))
 
     return visit(body)
+
+
+def _is_scattered(loop: Loop) -> bool:
+    """Whether data says which elements its reductions update."""
+    targets, stmts = {target for target, _ in loop.reductions}, list(walk(loop.body))
+    from_data = {s.variable for s in stmts if isinstance(s, Let)}
+    places = (nodes(*s.indices) for s in stmts if isinstance(s, Store) and s.array in targets)
+    return any(isinstance(n, Load) or n in from_data for own in places for n in own)
 
 
 def _matrices_read(loop: Loop) -> set[ArrayVar]:

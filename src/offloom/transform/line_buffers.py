@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from offloom.analysis.accesses import accesses_in
 from offloom.analysis.aliasing import Aliases, written_in
@@ -42,6 +42,15 @@ _FARTHEST = 120
 """A pipeline lies within so many statements."""
 _LEAST_SPANS = 8
 """A chunk or block is so many times as long as what it works out again."""
+
+
+class _Needs(NamedTuple):
+    """Relative to the last stage's index."""
+
+    leads: dict[Loop, Reach]
+    rows: dict[ArrayVar, Reach]
+    oldest: dict[ArrayVar, Expr]
+    """The lowest row that is used while each stage is at the end of its lead."""
 
 
 class Pipeline:
@@ -116,7 +125,7 @@ class Pipeline:
         if (needs := self._needs(stages, reaches)) is None:
             return None
         code = Sketch(final.span)
-        _Writer(stages, self.temporaries, *needs, reaches, code).write(chunks, block)
+        _Writer(stages, self.temporaries, needs, reaches, code).write(chunks, block)
         gone = {*self.stages, *self.temporaries.values()}
         before = (stmt for stmt in self.body[: self.last] if stmt not in gone)
         extents = {
@@ -129,10 +138,8 @@ class Pipeline:
             changed = substitute(changed, extents)
         return *changed, *self.body[self.last + 1 :]
 
-    def _needs(
-        self, stages: list[Loop], reaches: Reaches
-    ) -> tuple[dict[Loop, Reach], dict[ArrayVar, Reach]] | None:
-        """Relative to the last stage's index: each stage's indices, and each temporary's rows."""
+    def _needs(self, stages: list[Loop], reaches: Reaches) -> _Needs | None:
+        oldest: dict[ArrayVar, Expr] = {}
         leads: dict[Loop, Reach] = {}
         rows: dict[ArrayVar, Reach] = {}
         filled: set[ArrayVar] = set()
@@ -160,8 +167,10 @@ class Pipeline:
             for array, found in own.items():
                 more = reaches.moved(reaches.hull(found), lead)
                 rows[array] = reaches.hull([more, rows.get(array, more)])
+                lowest = reaches.plus(reaches.hull(found).low, lead.high)
+                oldest[array] = reaches.least([lowest, oldest.get(array, lowest)])
             filled |= writes
-        return leads, rows
+        return _Needs(leads, rows, oldest)
 
 
 def _shape(let: Let) -> tuple[Expr, ...]:
@@ -194,12 +203,12 @@ class _Writer:
         self,
         stages: list[Loop],
         temporaries: dict[ArrayVar, Let],
-        leads: dict[Loop, Reach],
-        rows: dict[ArrayVar, Reach],
+        needs: _Needs,
         reaches: Reaches,
         code: Sketch,
     ) -> None:
-        self.stages, self.temporaries, self.leads, self.rows = stages, temporaries, leads, rows
+        self.stages, self.temporaries = stages, temporaries
+        self.leads, self.rows, self.oldest = needs
         self.reaches, self.code = reaches, code
 
     def write(self, chunks: Expr, block: int) -> None:
@@ -231,13 +240,13 @@ class _Writer:
                 self._as_a_block(begin, end, make.op("min", length, count))
 
     def _buffers(
-        self, more: Expr, place: Callable[[ArrayVar, Expr, Expr], Expr]
+        self, lows: dict[ArrayVar, Expr], more: Expr, place: Callable[[ArrayVar, Expr, Expr], Expr]
     ) -> Callable[[Any], Any]:
         """Makes them, with so many more rows than one step needs. Gives the rule for accesses."""
         buffers = {}
         for array, let in self.temporaries.items():
             assert isinstance(let.value, Alloc)
-            low, high = self.rows[array]
+            low, high = lows[array], self.rows[array].high
             depth = self.code.let(
                 "depth", add(make.op("max", self.reaches.minus(high, low), ZERO), more)
             )
@@ -258,7 +267,9 @@ class _Writer:
     def _by_rows(self, begin: Expr, end: Expr, span: Expr) -> None:
         code = self.code
         rule = self._buffers(
-            ONE, lambda _, row, depth: ZERO if depth == ONE else make.op("remainder", row, depth)
+            self.oldest,
+            ONE,
+            lambda _, row, depth: ZERO if depth == ONE else make.op("remainder", row, depth),
         )
         with code.loop("row", sub(begin, span), end) as row:
             for stage in self.stages:
@@ -270,9 +281,8 @@ class _Writer:
                     code.emit(*clone(rewrite_body(stage.body, rule), {stage.index: index}))
 
     def _as_a_block(self, begin: Expr, end: Expr, length: Expr) -> None:
-        rule = self._buffers(
-            length, lambda array, row, _: sub(row, add(begin, self.rows[array].low))
-        )
+        lows = {array: reach.low for array, reach in self.rows.items()}
+        rule = self._buffers(lows, length, lambda array, row, _: sub(row, add(begin, lows[array])))
         for stage in self.stages:
             low, high = self.leads[stage]
             start = self.code.let("start", make.op("max", stage.start, add(begin, low)))

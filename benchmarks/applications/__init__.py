@@ -1,0 +1,1 @@
+"""The terrain and imaging examples, beside their peers."""

@@ -1,0 +1,1 @@
+"""Image filters and sorting, on one device or shared between two."""
