@@ -16,6 +16,14 @@ import offloom as ol
 from examples.files import Refused, replace
 from offloom import mpi
 
+_MOST_STEPS = 10**8
+
+
+def finite(text: str) -> float:
+    if not abs(value := float(text)) < 1e30:
+        raise argparse.ArgumentTypeError(f"must lie between -1e30 and 1e30, not {text}")
+    return value
+
 
 def positive(kind: type) -> Callable[[str], Any]:
     def number(text: str) -> Any:
@@ -44,7 +52,7 @@ def run(parser: argparse.ArgumentParser, simulate: Callable[[argparse.Namespace]
             simulate(given)
     except Refused as refusal:
         parser.exit(2, f"{parser.prog}: {refusal}\n" if mpi.rank == 0 else None)
-    except ol.DeviceError as error:
+    except (ol.DeviceError, MemoryError) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
 
 
@@ -52,6 +60,8 @@ def time_steps(duration: float, dt: float | None, limit: float) -> tuple[int, fl
     """Their number and their length, which is at most `dt`."""
     if dt is not None and dt > limit:
         raise Refused(f"the time step {dt:g} is unstable; the limit here is {limit:.3g}")
+    if not duration < _MOST_STEPS * (dt or limit):
+        raise Refused(f"that would take over {_MOST_STEPS:,} time steps")
     steps = max(-int(-duration / (dt or 0.9 * limit) * (1 - 1e-12) // 1), 1)
     return steps, duration / steps
 

@@ -107,7 +107,7 @@ if __name__ == "__main__":
     parser.add_argument("--medium", choices=MEDIA, default="isotropic")
     for name in PROPERTIES:
         parser.add_argument(
-            f"--{name}", type=float, help="overrides the medium and the mesh's data"
+            f"--{name}", type=running.finite, help="overrides the medium and the mesh's data"
         )
     parser.add_argument("--boundary", choices=BOUNDARIES, default="absorbing")
     parser.add_argument("--source", type=float, nargs="+", help="the centre of the pulse")

@@ -79,7 +79,9 @@ if __name__ == "__main__":
     parser.add_argument("--case", choices=CASES, default="taylor-green")
     parser.add_argument("--elements", type=positive(int), nargs=3, default=[4, 4, 4])
     parser.add_argument("--degree", type=int, choices=range(2, 16), default=7, metavar="2..15")
-    parser.add_argument("--deformation", type=float, default=0.3, help="0 is a regular box")
+    parser.add_argument(
+        "--deformation", type=running.finite, default=0.3, help="0 is a regular box"
+    )
     parser.add_argument("--viscosity", type=positive(float))
     parser.add_argument("--tolerance", type=positive(float), default=1e-9, help="of each solve")
     running.run(parser, simulate)

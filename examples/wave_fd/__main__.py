@@ -74,6 +74,8 @@ def simulate(given: argparse.Namespace) -> None:
     limit = stable_step(given.order, len(shape), spacing, float(velocity.max()))
     steps, dt = running.time_steps(duration, given.dt, limit)
     frequency = given.frequency or float(velocity.min()) / (12 * spacing)
+    if frequency > (highest := float(velocity.min()) / (2 * spacing)):
+        raise Refused(f"the grid cannot hold waves of {frequency:g} Hz; the limit is {highest:.3g}")
     running.say(f"{' x '.join(map(str, shape))} points, {steps} steps of {dt:.3g} s")
     wavelet, dtype = ricker(frequency, dt * np.arange(steps)), np.dtype(given.dtype).type
     waves = Waves(velocity, spacing, dt, wavelet, source, source[1:], given.order, dtype=dtype)

@@ -21,6 +21,8 @@ def arrays():
     assert mpi.zeros((3000, 5)).local.size == 15000 // mpi.size
     with pytest.raises(TypeError, match="gather"):
         np.asarray(spread)
+    with pytest.raises(TypeError, match="gather"):
+        assert spread == 0
     if mpi.size > 1:
         with pytest.raises(ValueError, match="rank 1 has other values"):
             mpi.distribute(x + mpi.rank)
@@ -34,6 +36,9 @@ def calls(device):
         assert total == pytest.approx(programs.heat(whole, steps), rel=1e-14)
         assert len(set(mpi.allgather(total))) == 1
     assert np.array_equal(u.gather(), whole) and u.device.startswith(device)
+    if mpi.size > 1:
+        with pytest.raises(ValueError, match=r"rank 0 has \(1,\) and rank 1 has \(2,\)"):
+            heat(u, 1 + mpi.rank)
 
 
 def objects():

@@ -155,7 +155,7 @@ class Crew:
         crew = members(weights)
         shares = [self.share(arguments, written, member) for member in crew]
         results: list[Any] = [None] * len(crew)
-        errors: list[BaseException] = []
+        errors: dict[int, BaseException] = {}
 
         def work(rank: int) -> None:
             teams.membership.team, start = crew[rank], time.perf_counter()
@@ -166,7 +166,7 @@ class Crew:
                         rows = crew[rank].own(share._rows)
                         share.origin[rows.start : rows.stop] = share._part(rows)
             except BaseException as error:
-                errors.append(error)
+                errors[rank] = error
                 crew[rank].abandon()
             finally:
                 teams.membership.team = None
@@ -179,10 +179,13 @@ class Crew:
         for thread in threads:
             thread.start()
         work(0)
-        for thread in threads if all(isinstance(e, Exception) for e in errors) else ():
+        for thread in threads if all(isinstance(e, Exception) for e in [*errors.values()]) else ():
             thread.join()
         if errors:
-            raise min(errors, key=lambda error: isinstance(error, _Abandoned))
+            # That of the first rows is the one that Python would have met.
+            raise errors[
+                min([*errors], key=lambda rank: (isinstance(errors[rank], _Abandoned), rank))
+            ]
         return _joined(results, crew, {}), balanced(weights, [member.busy for member in crew])
 
 

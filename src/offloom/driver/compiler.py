@@ -38,7 +38,7 @@ from offloom.plan.recursion import lower_recursion
 from offloom.plan.stores import align_vectors, choose_streaming_stores
 from offloom.plan.vectors import choose_vector_loops
 from offloom.support import settings
-from offloom.support.boundary import Manifest, Options, Speculation
+from offloom.support.boundary import Manifest, NumberKind, Options, Speculation
 from offloom.support.diagnostics import CompileError, NotShared
 from offloom.support.okl import STAND_IN
 from offloom.support.remarks import Remark
@@ -183,6 +183,11 @@ def lowered(
         planner.has_ranks = options.shared or bool(code.blocks)
         passes = DEVICE_PASSES if gpu else PASSES
         if planner.has_ranks:
+            planner.number_arguments = tuple(
+                register
+                for register, step in enumerate(translation.steps)
+                if step.route == "argument" and isinstance(step.kind, NumberKind)
+            )
             passes = (*_FOR_RANKS, *(_FOR_DEVICES if gpu else ()), *_FOR_THE_HOST)
         for run in passes:
             try:

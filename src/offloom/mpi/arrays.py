@@ -77,7 +77,8 @@ class DistributedArray(Blocks):
             "or use .local for this rank's rows or .gather() for all"
         )
 
-    __array__ = __getitem__ = __setitem__ = __iter__ = _refuse
+    __array__ = __getitem__ = __setitem__ = __iter__ = __eq__ = __ne__ = __bool__ = _refuse
+    __hash__ = Blocks.__hash__
 
     def _zeros(self, length: int) -> Any:
         return _block((length, *self.shape[1:]), self.dtype, self.device)

@@ -7,6 +7,7 @@ import itertools
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -65,6 +66,19 @@ class _Processes(Team):
         self._meet()
         total: T = self._comm.allreduce(value, combine)
         return total
+
+    def require_equal(self, numbers: tuple[Any, ...]) -> None:
+        self._steps += 1
+        digest = zlib.crc32(repr(numbers).encode())
+        both = np.array([digest, -digest])
+        self._finish([self._comm.Iallreduce(self._mpi.IN_PLACE, both, self._mpi.MAX)])
+        if both[0] != -both[1]:
+            first, *others = self.gather(repr(numbers))
+            rank, theirs = next(pair for pair in enumerate(others, 1) if pair[1] != first)
+            raise ValueError(
+                f"every rank must pass the same numbers, but rank 0 has {first} "
+                f"and rank {rank} has {theirs}"
+            )
 
     def _meet(self) -> None:
         self._steps += 1

@@ -43,6 +43,8 @@ class Planner:
     """Until the function is shared out, what is decided may not depend on the device."""
     outcomes: list[Outcome] = field(default_factory=list)
     protocol: str = ""
+    number_arguments: tuple[int, ...] = ()
+    """Their registers."""
 
     has_offloaded: bool = False
     """The kernels are made, so what is decided now concerns the host's code."""

@@ -46,7 +46,9 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def begin(outline: Outline, families: Sequence[Sequence[Blocks]], *numbers: int) -> np.ndarray:
+def begin(
+    outline: Outline, families: Sequence[Sequence[Blocks]], alike: tuple[Any, ...], *numbers: int
+) -> np.ndarray:
     """Gives the arguments room for their halos, and returns the table that `outline.py` lists."""
     team = teams.current()
     geometry = geometry_of(outline, numbers, team.shares, team.rank)
@@ -59,6 +61,8 @@ def begin(outline: Outline, families: Sequence[Sequence[Blocks]], *numbers: int)
                 member._move(window, team.own(member._rows))
                 table[0] = 1
         table += window.start, len(window)
+    if alike and not table[0]:  # Otherwise this rank begins again.
+        team.require_equal(alike)
     rows, arrays = [numbers[at] for at in outline.rows], [a for own in families for a in own]
     _running.call = _Call(team, geometry, rows, table[1::2], arrays, [], [])
     return np.array(table + geometry.entries)

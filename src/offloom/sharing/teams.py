@@ -39,6 +39,9 @@ class Team(abc.ABC):
         """The same bits for every rank."""
         return reduce(combine, self.gather(value))
 
+    def require_equal(self, numbers: tuple[Any, ...]) -> None:  # noqa: B027
+        """Of a call's arguments. Only processes can differ."""
+
     @abc.abstractmethod
     def post(self, sends: Sequence[Parcel], receives: Sequence[Parcel]) -> None:
         """Starts them. Those between two ranks match in order."""

@@ -344,7 +344,8 @@ class RankCode:
 
     # --- The function ---
 
-    def finish(self, body: Body, guards: Sequence[Expr]) -> Function:
+    def finish(self, body: Body, guards: Sequence[Expr], numbers: Sequence[int]) -> Function:
+        """`numbers` are the registers of the arguments that are numbers."""
         function, code = self.function, Sketch(body[0].span)
         windows = [[Var(name, INDEX) for name in outline.FAMILY_ENTRIES] for _ in self.families]
         given = (
@@ -359,7 +360,8 @@ class RankCode:
         )
         whole = outline.Outline(tuple(map(self._number, self.families.values())), tuple(self.runs))
         table = ArrayVar("table", ArrayType(I64, (1,), True))
-        arguments = Constant(whole), boundary.Tuple(tuple(given)), *self._numbers
+        alike = boundary.Tuple(tuple(map(boundary.Reached, numbers)))
+        arguments = Constant(whole), boundary.Tuple(tuple(given)), alike, *self._numbers
         self.call(code, steps.begin, *arguments, results=[table])
         has_moved = make.op("ne", Load(table, (const(outline.AGAIN),)), const(0, I64))
         code.emit(If(has_moved, (Return(AGAIN, (), code.span),), (), code.span))

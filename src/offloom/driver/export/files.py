@@ -28,7 +28,7 @@ _RESERVED = frozenset(
     operator or or_eq private protected public register requires restrict return short signed sizeof
     static static_assert static_cast std stderr stdin stdout struct switch template this
     thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual
-    void volatile wchar_t while xor xor_eq EOF I INFINITY NAN NULL""".split()
+    void volatile wchar_t while xor xor_eq I""".split()
 )
 
 _HEADER = """\
@@ -129,6 +129,7 @@ def header(name: str, wrapper: Wrapper, target: str, processor: Processor) -> st
     names: list[str] = []
     for _, wanted in wrapper.declared:
         own = re.sub("[^A-Za-z0-9_]", "_", wanted)
+        own += "_" * (own.isupper() and len(own) > 2)  # It might be a macro.
         while own in _RESERVED or own in names or own.endswith("_t"):
             own += "_"
         names.append(own)
@@ -151,6 +152,8 @@ def _notes(wrapper: Wrapper) -> Iterator[str]:
             shape = "".join(f"[{own.name}_n{axis}]" for axis in own.order) or "[1]"
             parts = "[2], real and imaginary parts" * is_complex(own.dtype)
             yield f"{own.name} points to {own.name}{shape}{parts}."
+    if wrapper.versions[-1].code.guards:
+        yield "It takes only sizes that relate as the sample's did; others get a code."
     for place, obj in wrapper.fixed.items():
         yield f"{'_'.join(map(str, place))} is fixed at {obj!r}."
     for at, (dtype, ndim) in enumerate(wrapper.results):
