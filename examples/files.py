@@ -1,5 +1,6 @@
 """How the examples refuse input, and write their files."""
 
+import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,15 @@ from typing import Any
 
 class Refused(Exception):
     """The input cannot give a right result. Under MPI, every rank must raise it."""
+
+
+def positive(kind: type) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"must be positive and finite, not {text}")
+        return value
+
+    return number
 
 
 def replace(path: Path, write: Callable[[Path], Any]) -> None:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 import offloom as ol
-from examples.files import Refused, replace
+from examples.files import Refused, positive, replace
 from offloom import mpi
 
 _MOST_STEPS = 10**8
@@ -23,15 +23,6 @@ def finite(text: str) -> float:
     if not abs(value := float(text)) < 1e30:
         raise argparse.ArgumentTypeError(f"must lie between -1e30 and 1e30, not {text}")
     return value
-
-
-def positive(kind: type) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not 0 < (value := kind(text)) < float("inf"):
-            raise argparse.ArgumentTypeError(f"must be positive and finite, not {text}")
-        return value
-
-    return number
 
 
 def options(name: str, description: str | None) -> argparse.ArgumentParser:

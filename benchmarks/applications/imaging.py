@@ -120,7 +120,7 @@ def sorted_by(compiles, dtype, count):
     return timed(functools.partial(ol.jit(lambda a: np.sort(a)) if compiles else np.sort, keys))
 
 
-def main() -> None:
+def time_filters() -> None:
     def rows(name, peer, module, function, sizes):
         for shape in sizes if find_spec(module) else ():
             label = f"{name}, {shape[1]} x {shape[0]}"
@@ -129,6 +129,9 @@ def main() -> None:
     compare(rows("edges", "OpenCV", "cv2", with_opencv, SIZES))
     compare(rows("edges", "Halide", "halide", with_halide, SIZES))
     compare(row for name in FILTERS for row in rows(name, "OpenCV", "cv2", with_opencv, SIZES[:1]))
+
+
+def time_sorts() -> None:
     compare(
         (
             f"sort, {case[1]:,} of {case[0]}",

@@ -165,6 +165,8 @@ def gap_seconds(folder: Path, m, source: int) -> dict[str, float]:
 
 
 def fastest(call, seconds: float = 1.0) -> tuple[float, object]:
+    """The first call may compile, so `seconds` count from its end."""
+    call()
     times, deadline = [], time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
@@ -176,8 +178,6 @@ def fastest(call, seconds: float = 1.0) -> tuple[float, object]:
 def measure(package: str, m, source: int) -> dict:
     found = {}
     for algorithm, (call, outcome) in PACKAGES[package](m, source).items():
-        if package == "offloom":
-            call()
         seconds, result = fastest(call)
         found[algorithm] = seconds, outcome and outcome(result)
     return found

@@ -1,0 +1,1 @@
+"""Five kernels as plain Python loops, beside OpenMP C, oneTBB and OpenCL written by hand."""

@@ -1,0 +1,1 @@
+"""Drainage networks, river terraces and simplified meshes from elevation models."""
