@@ -75,3 +75,13 @@ def test_a_truncated_archive(tmp_path):
     (path := tmp_path / "cut.gz").write_bytes(whole[: len(whole) // 2])
     with pytest.raises(ValueError, match=r"cut\.gz: the file is truncated"):
         graph.read(path)
+
+
+def test_a_long_list_may_be_untidy_or_wrong_anywhere(tmp_path):
+    lines = [f"{k} {k + 1}" for k in range(40_000)]
+    lines[20_000:20_001] = ["% half way", "2e4 20001.0 {}", *["# nothing"] * 40_000]
+    (path := tmp_path / "path.txt").write_text("\n".join(lines))
+    assert graph.bfs(graph.read(path), 0).tolist() == list(range(40_001))
+    path.write_text("\n".join([*lines, "1 2 3"]))
+    with pytest.raises(ValueError, match="line 80002 is not two whole numbers: '1 2 3'"):
+        graph.read(path)

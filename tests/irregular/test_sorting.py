@@ -87,3 +87,36 @@ def test_running_sums_and_places(device, agrees):
 def test_a_running_sum_of_positive_floats_never_falls():
     x = np.random.default_rng(0).random(10**6, np.float32) ** 40
     assert (np.diff(ol.jit(lambda x: np.cumsum(x))(x)) >= 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_short_lines_in_a_loop_whose_lengths_are_data(device, dtype):
+    def pieces(x, starts):
+        values, order, medians = np.empty_like(x), np.empty(len(x), int), np.empty(len(starts) - 1)
+        for k in range(len(medians)):
+            own = slice(starts[k], starts[k + 1])
+            values[own], order[own] = np.sort(x[own]), np.argsort(x[own], kind="stable")
+            medians[k] = np.median(x[own][-6:])
+        return values, order, medians
+
+    starts = np.cumsum([0, 1, 2, 0, 15, 16, 17, 128, 129, 3, 4, 5])
+    x = data(dtype, starts[-1])
+    expected = pieces(x, starts)
+    for found, wanted in zip(ol.jit(pieces, device=device)(x, starts), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_medians_of_windows_and_along_axes_need_no_python(agrees, device):
+    def medians(x, r):
+        out = np.empty_like(x)
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                out[i, j] = np.median(x[max(i - r, 0) : i + r + 1, max(j - r, 0) : j + r + 1])
+        return out, np.median(x, axis=0), np.median(x, axis=-1)
+
+    x = np.random.default_rng(2).normal(size=(6, 19)).astype(np.float32)
+    x[0, 0], x[4, 9] = np.nan, np.inf
+    agrees(medians, x, 2)
+    remarks = ol.jit(medians).explain(x, 2, device=device).to_dict()["remarks"]
+    assert "library" not in {remark["kind"] for remark in remarks}

@@ -298,10 +298,7 @@ class _HostPrinter(Printer):
             unit.has_streamed = False
 
     def plain_loop(self, loop: Loop) -> None:
-        if loop.vector and (
-            contains(loop.body, If)
-            or any(isinstance(n, Op) and n.name in _BRANCHING for n in nodes_in(loop.body))
-        ):
+        if loop.vector and (contains(loop.body, If) or any(map(_branches, nodes_in(loop.body)))):
             self.define("branches", BRANCHES_IN_LANES)
         clauses = (
             f" reduction({dialect.REDUCTION_CLAUSES[operator]}:{self.storage(target)[0].name})"
@@ -482,3 +479,10 @@ def _is_large(size: Expr) -> Expr:
 
 def _member(c_type: str) -> str:
     return "p" if c_type.endswith("*") else "f" if c_type in ("float", "double") else "i"
+
+
+def _branches(node: object) -> bool:
+    """Extremes of floats test for NaN, and gcc threads jumps through a chain of those tests."""
+    return isinstance(node, Op) and (
+        node.name in _BRANCHING or (node.name in ("min", "max") and node.type.is_float)
+    )

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MODULES = (
@@ -63,7 +65,9 @@ def special() -> Any:
 def name_in_scipy(original: object) -> str | None:
     """If it is a function of `scipy.special`, which only the user ever imports."""
     name, module = getattr(original, "__name__", None), sys.modules.get("scipy.special")
-    return name if module and type(name) is str and vars(module).get(name) is original else None
+    if not module or type(name) is not str or vars(np).get(name) is original:  # Both have `sinc`.
+        return None
+    return name if vars(module).get(name) is original else None
 
 
 def owns(function: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import by_numpy, refuse, require, stored
-from offloom.library.shapes import mapped, reduced_shape
+from offloom.library.shapes import mapped
 
 
 def sort_array(a: Any, axis: Any = -1, kind: Any = None) -> None:
@@ -31,14 +31,6 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
 def sort_list(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
     for at, item in enumerate(sorted_(items, key=key, reverse=reverse)):
         items[at] = item
-
-
-@implements(np.median)
-def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    a = stored(a)
-    dtype = a.dtype if a.dtype.kind in "fc" else np.float64
-    shape = reduced_shape(a.shape, axis, keepdims)
-    return by_numpy(dtype, shape, np.median, a, axis, keepdims=keepdims)
 
 
 def real(data: Any) -> Any:

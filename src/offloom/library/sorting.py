@@ -1,5 +1,9 @@
-"""`sort`, `argsort` and `unique`: by merging on a device, and by NumPy on the CPU's threads."""
+"""`sort`, `argsort`, `median` and `unique`.
 
+Short lines are ranked. Others are merged on a device, and sorted by NumPy on the CPU's threads.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
@@ -7,22 +11,29 @@ import numpy as np
 from offloom.library import host_sorting
 from offloom.library.catalog import implements
 from offloom.library.intrinsics import (
+    axes_of,
     by_numpy,
     delegate,
     in_any_order,
+    in_loop,
     is_constant,
     is_standalone,
     known,
+    likely,
     on_device,
     require,
     stored,
 )
 from offloom.library.ordering import precedes
+from offloom.library.shapes import reduced_shape
 
 _RUN = 8
 _PIECE = 2 * _RUN
 """The length of the first runs, and the elements that one lane merges."""
-_LONGEST_RANKED = 32
+_LANES = 16
+_LONGEST_CONSTANT = 32
+_LONGEST_RANKED = 128
+"""In a loop, where a call of Python would cost more and keep it serial; and for medians."""
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
 
@@ -89,17 +100,61 @@ def _ranked(rows: Any, out: Any, wants_order: bool) -> None:
     if rows.ndim > 1:
         for row in range(len(rows)):
             _ranked(rows[row], out[row], wants_order)
-    else:
+    elif on_device():
         for at in range(len(rows)):
             out[_rank(rows, 0, len(rows), at)] = at if wants_order else rows[at]
+    else:
+        _ranked_in_lanes(rows, out, wants_order)
+
+
+def _ranked_in_lanes(line: Any, out: Any, wants_order: bool) -> None:
+    """Equal elements have as many below them, and take the places from there on in turn."""
+    n, blocks = len(line), (len(line) + _LANES - 1) // _LANES
+    counter: Any = np.int64 if line.itemsize == 8 else np.int32
+    keys, below = np.zeros(blocks * _LANES, line.dtype), np.empty(blocks * _LANES, counter)
+    keys[:n] = line
+    for block in range(blocks):
+        counts, first = np.zeros(_LANES, counter), block * _LANES
+        for step in range(n):
+            for lane in range(_LANES):
+                counts[lane] += keys[step] < keys[first + lane]
+        below[first : first + _LANES] = counts
+    taken, last = np.zeros(n, np.int64), n
+    for at in range(n - 1, -1, -1) if line.dtype.kind == "f" else ():
+        if keys[at] != keys[at]:
+            last -= 1
+            below[at] = last
+    for at in range(n):
+        out[below[at] + taken[below[at]]] = at if wants_order else keys[at]
+        taken[below[at]] += 1
+
+
+def _is_sure(condition: Any) -> bool:
+    return is_constant(condition := likely(condition)) and bool(condition)
+
+
+def _is_short(a: Any, lengths: Any, longest: int) -> Any:
+    """Whether to rank lines that span these axes. Only in the CPU's loops may that stay open."""
+    n = math.prod(lengths)
+    if a.dtype.kind == "c":
+        return False
+    if is_constant(n) and n <= _LONGEST_CONSTANT:
+        return True
+    if not in_loop():
+        return len(lengths) < a.ndim and _is_sure(n <= longest)
+    # The sides of a window that stops at an image's borders have bounds, and its area has none.
+    side = int(_LONGEST_RANKED ** (1 / len(lengths)))
+    if _is_sure(n <= _LONGEST_RANKED) or _is_sure(max(lengths) <= side):
+        return True
+    return not (on_device() or is_standalone() or likely(n > _LONGEST_RANKED))
 
 
 def _sorted(a: Any, axis: Any, kind: Any, wants_order: bool) -> Any:
     require(kind in _KINDS, ValueError, "sort kind must be one of 'quick', 'heap', or 'stable'")
     dtype, rows = np.int64 if wants_order else a.dtype, np.moveaxis(a, axis, -1)
     n = rows.shape[-1]
-    is_short = is_constant(n) and n <= _LONGEST_RANKED
-    if a.dtype.kind == "c" or not (is_short or on_device() or is_standalone()):
+    is_short = _is_short(a, (n,), _LANES)
+    if a.dtype.kind == "c" or not (on_device() or is_standalone() or is_short):
         function = host_sorting.argsort if wants_order else host_sorting.sort
         return by_numpy(dtype, a.shape, function, a, axis, kind)
     out = np.empty(a.shape, dtype)
@@ -129,6 +184,25 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
     return _sorted(
         np.ravel(a) if axis is None else np.atleast_1d(a), -1 if axis is None else axis, kind, True
     )
+
+
+@implements(np.median)
+def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    a = stored(a)
+    dtype = a.dtype if a.dtype.kind in "fc" else np.float64
+    shape, axes = reduced_shape(a.shape, axis, keepdims), axes_of(axis, a.ndim)
+    if a.ndim > 0 and not known(keepdims) and len(axes) in (1, a.ndim):
+        lengths = a.shape if len(axes) > 1 else (a.shape[axes[0]],)
+        if _is_short(a, lengths, _LONGEST_RANKED):
+            if (n := math.prod(lengths)) == 0:
+                return np.full(shape, np.nan, dtype)[()]
+            lines = np.ravel(a) if len(axes) > 1 else np.moveaxis(a, axes[0], -1)
+            ordered = np.empty(lines.shape, a.dtype)
+            _ranked(lines, ordered, False)
+            low, high = ordered[..., (n - 1) // 2].astype(dtype), ordered[..., n // 2].astype(dtype)
+            middle = np.where(n % 2 == 1, 0 + low, (0 + low + high) / 2)
+            return np.where(np.isnan(ordered[..., -1]), np.nan, middle)[()]
+    return by_numpy(dtype, shape, np.median, a, axis, keepdims=keepdims)
 
 
 @implements(np.unique)

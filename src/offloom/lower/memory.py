@@ -18,10 +18,8 @@ from offloom.ir.nodes import (
     Enqueue,
     Function,
     Launch,
-    Leave,
     Let,
     Loop,
-    Poll,
     Return,
     Source,
     Stmt,
@@ -29,7 +27,9 @@ from offloom.ir.nodes import (
     Use,
 )
 from offloom.ir.traverse import (
+    contains,
     defined_in,
+    early_exit,
     is_stable,
     map_bodies,
     map_statements,
@@ -40,6 +40,7 @@ from offloom.ir.traverse import (
 )
 from offloom.plan.planner import Planner
 from offloom.transform.invariants import unless_empty
+from offloom.transform.recycle import clearing
 from offloom.transform.releases import with_releases
 
 _LARGEST_ON_STACK = 1024
@@ -100,30 +101,33 @@ def place_scratch_arrays(function: Function, planner: Planner) -> Function:
 
 
 def _allocate_once(loop: Loop, escaping: set[ArrayVar]) -> Stmt:
-    inner, moved = defined_in([loop]), []
+    """Those that every iteration makes, unless it fails first."""
+    inner, moved, body = defined_in([loop]), list[Stmt](), list[Stmt]()
+    is_reached, is_checked = True, False
     for stmt in loop.body:
-        if (
-            isinstance(stmt, Let)
-            and isinstance(stmt.variable, ArrayVar)
-            and isinstance(stmt.value, Alloc)
-        ):
-            fixed = is_stable(stmt.value) and inner.isdisjoint(variables(stmt.value))
-            own = stmt.variable not in escaping and stmt.variable.type.space == "global"
-            if fixed and own and not stmt.value.zeroed:
-                moved.append(stmt)
-        elif not isinstance(stmt, Let | Poll | Loop) or any(
-            isinstance(s, Check | Leave | Return) for s in walk([stmt])
-        ):
-            break
+        match stmt:
+            case Let(ArrayVar() as array, Alloc() as alloc) if (
+                is_reached
+                and is_stable(alloc)
+                and inner.isdisjoint(variables(alloc))
+                and array not in escaping
+                and array.type.space == "global"
+            ):
+                # A negative extent is for the check to report.
+                shape = tuple(
+                    make.op("max", n, make.ZERO) if is_checked else n for n in alloc.shape
+                )
+                moved.append(replace(stmt, value=replace(alloc, shape=shape, zeroed=False)))
+                body += [clearing(array, shape, stmt, is_lowered=True)] * alloc.zeroed
+            case _:
+                body.append(stmt)
+                is_checked |= contains([stmt], Check)
+                is_reached &= early_exit((stmt,)) is None
     if not moved:
         return loop
-    rest = replace(
-        loop,
-        body=tuple(stmt for stmt in loop.body if stmt not in moved),
-        parallel=False,
-        reductions=(),
+    return unless_empty(
+        loop, [*moved, replace(loop, body=tuple(body), parallel=False, reductions=())]
     )
-    return unless_empty(loop, [*moved, rest])
 
 
 def insert_releases(function: Function, planner: Planner) -> Function:

@@ -55,11 +55,15 @@ def recycle(loop: Loop, facts: Facts) -> tuple[Body, Loop] | None:
     return before.body, replace(loop, body=tuple(body))
 
 
-def clearing(array: ArrayVar, shape: tuple[Expr, ...], beside: Stmt) -> Stmt:
+def clearing(
+    array: ArrayVar, shape: tuple[Expr, ...], beside: Stmt, is_lowered: bool = False
+) -> Stmt:
+    """If the code around it `is_lowered`, no later pass will choose its vector loop."""
     indices = tuple(Var("i", INDEX) for _ in shape)
     nest: Stmt = Store(array, indices, make.const(0, array.type.element), beside.span)
     for index, extent in zip(indices[::-1], shape[::-1], strict=True):
-        nest = Loop(index, make.ZERO, extent, (nest,), beside.span, parallel=True)
+        vector = is_lowered and isinstance(nest, Store)
+        nest = Loop(index, make.ZERO, extent, (nest,), beside.span, parallel=True, vector=vector)
     return nest
 
 
