@@ -68,3 +68,25 @@ def test_pointers_are_followed_within_the_devices_memory(shop, system_tool):
     assert shop.cc("--device", "opencl", "-w", source).exit_code == 0
     done = shop.run(system_tool("oclgrind"), "--check-api", "./a.out")
     assert (done.stdout, done.stderr) == (_expected(shop, system_tool("gcc"), source), "")
+
+
+def test_fmax_and_fmin_skip_nans_and_are_reductions_on_the_cpu(shop):
+    text = """
+        #include <math.h>
+        int main(void) {
+          static double x[1000], sticky[2] = {NAN, NAN};
+          double high = -1, low = 1e9;
+          for (int i = 0; i < 1000; i++) x[i] = i % 7 ? i : NAN;
+        #pragma omp parallel for reduction(max: high) reduction(min: low)
+          for (int i = 0; i < 1000; i++) high = fmax(high, x[i]), low = fmin(x[i], low);
+        #pragma omp parallel for
+          for (int k = 0; k < 2; k++) {
+            double m = sticky[k];
+            for (int i = 0; i < 14 * k + 1; i++) m = fmax(m, x[i]);
+            sticky[k] = m;
+          }
+          printf("%g %g %d %g\\n", high, low, !!isnan(sticky[0]), sticky[1]);
+        }"""
+    program = shop.build(text, "--emit", "made", "-lm", device="cpu")
+    assert shop.output(program) == "999 1 1 13\n"
+    assert all(f"region_{k}(" in (shop.folder / "made" / "regions.c").read_text() for k in (0, 1))

@@ -4,6 +4,7 @@ These tests are small and quick, since they also run under Oclgrind and compute-
 """
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -452,3 +453,40 @@ def test_iterations_with_launches_of_their_own_read_whole_planes(agrees, monkeyp
     monkeypatch.setattr("offloom.plan.mapping.LEAST_SHARED", 1)
     monkeypatch.setattr("offloom.plan.mapping._LAUNCH_CYCLES", 0)
     assert launches(agrees, run, 3) > 6
+
+
+def test_several_histograms_share_local_memory(agrees, accelerator):
+    def groups(keys, weights, sums, counts):
+        for i in range(len(keys)):
+            sums[keys[i]] += weights[i]
+            counts[keys[i]] += 1
+
+    keys = numbers(700, dtype=np.int64)
+    for bins in (9, 5000):
+        arguments = keys, numbers(700), np.ones(bins), np.ones(bins + 1, np.int32)
+        assert launches(agrees, groups, *arguments) == 1
+    source = ol.jit(groups).explain(*arguments, device=accelerator).source
+    assert len(re.findall(r"(__local|__shared__) \w+ (sums|counts)_\d+\[", source)) == 2
+
+
+def test_nested_loops_around_tiny_sums_stay_on_the_host(agrees):
+    def triangle(a):
+        for i in range(len(a)):
+            for j in range(i):
+                a[i, j] = 1 / (1 + (a[i, :j] * a[j, :j]).sum() ** 2)
+
+    assert launches(agrees, triangle, numbers(60, 60), rtol=1e-9) == 0
+
+
+def test_parts_that_begin_and_end_inside_rows_run_each_iteration_once(agrees):
+    def orbits(x, visits, steps):
+        for i in range(x.shape[0]):
+            for j in range(1, x.shape[1]):
+                value = x[i, j]
+                for _ in range(steps):
+                    value = 1 - value * value / 2
+                x[i, j] = value
+                visits[i, j] += 1
+
+    for shape in (3, 100), (1, 300), (70, 34):
+        agrees(orbits, np.sin(numbers(*shape)), np.zeros(shape, np.int32), 9)

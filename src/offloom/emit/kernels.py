@@ -356,9 +356,15 @@ class Module(Printer):
     def loop(self, loop: Loop) -> None:
         """By now, `vector` marks a loop whose loads should be in flight together."""
         pragma = ""
-        if loop.vector and (make.integer_of(loop.stop) or _MOST_UNROLLED + 1) <= _MOST_UNROLLED:
+        if loop.vector and self.gpu.emulated and not has_loop(loop.body):
+            # That also lets it reorder the loop's sums.
+            trips = make.integer_of(make.sub(loop.stop, loop.start))
+            pragma = "clang loop vectorize(enable)" + f" vectorize_width({trips})" * (
+                trips in (16, 32)
+            )
+        elif loop.vector and (make.integer_of(loop.stop) or _MOST_UNROLLED + 1) <= _MOST_UNROLLED:
             pragma = "unroll"
-        elif loop.vector and not has_loop(loop.body) and not self.gpu.emulated:
+        elif loop.vector and not has_loop(loop.body):
             pragma = "unroll 4"
         with self.braces(self.heading(loop, pragma)):
             self.body(loop.body)

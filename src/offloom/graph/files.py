@@ -88,7 +88,7 @@ def _edge_list(file: Iterator[str], directed: bool, weight: str | None) -> Graph
     # R numbers its rows, in a column without a heading.
     names = [""] * (width == len(names) + 1 > 2) + names
     columns = _named_columns(names, weight) if names or weight else [0, 1, 2][: max(width, 2)]
-    layout = {"delimiter": _delimiter(line), "quotechar": '"', "ndmin": 1}
+    layout: dict[str, Any] = {"delimiter": _delimiter(line), "quotechar": '"', "ndmin": 1}
     if width != len(columns) or columns != sorted(columns):
         layout["usecols"] = columns
     tables, file, before = [], chain([line], file), lines.number - 1

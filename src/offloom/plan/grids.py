@@ -312,7 +312,7 @@ def _contraction(
     }
 
     def run(body: Body, places: dict[Any, Expr], guarded: bool) -> None:
-        with tile.each_item(unrolled=not is_alone) as numbers:
+        with tile.each_item(unrolled=True) as numbers:
             own = {variable: Load(array, tuple(numbers)) for variable, array in blocks.items()}
             tile.run(substitute(body, places), numbers, own, guarded)  # type: ignore[arg-type]
 

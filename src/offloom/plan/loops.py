@@ -54,6 +54,7 @@ from offloom.support.diagnostics import CompileError
 from offloom.support.remarks import Refusal
 from offloom.transform.contract import contract
 from offloom.transform.costly_operations import hoist_costly_operations
+from offloom.transform.extremes import with_plain_extremes
 from offloom.transform.flatten import flatten
 from offloom.transform.fuse import fuse, out_of_the_way
 from offloom.transform.integer_sums import defer_sum_checks
@@ -131,7 +132,8 @@ def expose_reductions(function: Function, planner: Planner) -> Function:
         return tuple(map_bodies(stmt, outermost_first) for stmt in deferred)
 
     body = map_statements(
-        function.body, lambda s: sink_last_values(s) if isinstance(s, Loop) else (s,)
+        with_plain_extremes(function.body),
+        lambda s: sink_last_values(s) if isinstance(s, Loop) else (s,),
     )
     return replace(function, body=outermost_first(body))
 

@@ -34,6 +34,7 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import F64
 from offloom.plan import costs
+from offloom.plan.cpu_kernels import runs_in_strips
 from offloom.plan.grids import plain_grid, staged_grid
 from offloom.plan.kernels import Launcher, with_polls
 from offloom.plan.parts import Partition
@@ -177,17 +178,19 @@ class Mapper:
                 make.all_of(is_idle, make.at_most(const(least_trips), inner.trips)),
                 partial(self._by_teams, nest, partition, inner.trips),
             )
-        if len(arrays) == 1:
-            ((array, operator),) = arrays.items()
-            room = min(_LOCAL_COPY_BYTES, self.gpu.local_bytes // 2) * 8 // array.type.element.bits
-            size = make.product(make.shape_of(array))
-            fits = make.all_of(make.at_most(size, const(room)), make.at_most(size, total))
-            if array.type.ndim and array.type.element.bits >= 32:
-                copied = Reduction(array, operator), room
-                yield Variant(fits, partial(partition.by_lanes, with_polls(nest.body), copied))
+        if arrays and all(array.type.ndim and array.type.element.bits >= 32 for array in arrays):
+            bits = min(_LOCAL_COPY_BYTES, self.gpu.local_bytes // 2) * 8
+            room = bits // sum(array.type.element.bits for array in arrays)
+            most = make.op("min", const(room), total)
+            fits = make.all_of(
+                *(make.at_most(make.product(make.shape_of(a)), most) for a in arrays)
+            )
+            copied = {Reduction(*update): room for update in arrays.items()}
+            body = (original if self.gpu.team_lanes == 1 else nest).body  # One lane has no rivals.
+            yield Variant(fits, partial(partition.by_lanes, with_polls(body), copied))
         # A grid would leave a few long iterations all to one core.
         is_uneven = self.gpu.emulated and nest.loops[0].declared and has_loop(nest.body)
-        if is_plain and not is_uneven:
+        if is_plain and not (is_uneven or (self.gpu.emulated and runs_in_strips(nest, nest.body))):
             yield Variant(make.TRUE, partial(plain_grid, placed, self.launcher, host))
         else:
             yield Variant(make.TRUE, partial(partition.by_lanes, with_polls(nest.body)))

@@ -8,7 +8,7 @@ those in order, so that results do not depend on which group ran first.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +33,7 @@ from offloom.ir.nodes import (
 from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import clone, has_loop, substitute
 from offloom.ir.types import INDEX, ArrayType
+from offloom.plan.cpu_kernels import by_rows
 from offloom.plan.kernels import Launcher, is_unbounded
 from offloom.transform.nests import Nest, total_of
 from offloom.transform.scratch import Scratch
@@ -113,38 +114,41 @@ class Partition:
     ) -> None:
         first = code.position("first", make.mul(GROUP, size))
         end = code.position("end", make.op("min", make.add(first, size), self.total))
-        with code.aside() as loop, code.loop("flat", first, end, **marks) as flat:
-            if any(map(is_unbounded, self.nest.loops)):
-                code.emit(Poll(ONE, code.span))
-            offsets = code.unravel(flat, self.nest.counts)
-            code.emit(*clone((*self.nest.at(offsets), *body)))
+        polls = [Poll(ONE, code.span)] * any(map(is_unbounded, self.nest.loops))
+        with code.aside() as loop:
+            if self.gpu.emulated and marks:
+                by_rows(self.nest, first, end, body, polls, code)
+            else:
+                with code.loop("flat", first, end, **marks) as flat:
+                    code.emit(*polls)
+                    offsets = code.unravel(flat, self.nest.counts)
+                    code.emit(*clone((*self.nest.at(offsets), *body)))
         code.emit(*substitute(tuple(loop), own))
 
     def _enqueue(self, code: Sketch, parts: Expr, lanes: Expr) -> Enqueue:
         return self.launcher.enqueue(code, parts, lanes, sizes=[self.total], in_step=True)
 
     def by_lanes(
-        self, body: Body, copied: tuple[Reduction, int] | None = None
+        self, body: Body, copied: Mapping[Reduction, int] | None = None
     ) -> tuple[Expr, Expr]:
-        """With `copied`, a group makes its atomic updates of that array in local memory first."""
+        """A group first makes its updates of the `copied` arrays in so many local elements."""
         lanes, code = const(self.gpu.team_lanes), Sketch(self.nest.span)
         least = lanes if has_loop(body) else const(self.gpu.group_lanes * _LEAST_PER_LANE)
         parts, size = self._cut(lanes, least, self.resident if copied else self.most)
         owners = make.op("min", make.mul(parts, lanes), self.total)
         body = self.scratch.placed(body, self.host, None, owners)
-        with self._reducing(code, GROUP) as own, self._in_local_copy(code, copied) as copy:
-            self._over_part(code, size, body, own | copy, vector=True, reductions=self.scalars)
+        with self._reducing(code, GROUP) as own, ExitStack() as stack:
+            copies = {
+                update.target: stack.enter_context(self._in_local_copy(code, update, room))
+                for update, room in (copied or {}).items()
+            }
+            self._over_part(code, size, body, own | copies, vector=True, reductions=self.scalars)
         self.host.emit(self._enqueue(code, parts, lanes))
         return parts, size
 
     @contextmanager
-    def _in_local_copy(
-        self, code: Sketch, copied: tuple[Reduction, int] | None
-    ) -> Iterator[dict[Any, Any]]:
-        if copied is None:
-            yield {}
-            return
-        (target, operator), room = copied
+    def _in_local_copy(self, code: Sketch, update: Reduction, room: int) -> Iterator[ArrayVar]:
+        target, operator = update
         assert isinstance(target, ArrayVar)
         shape, element = make.shape_of(target), target.type.element
         flat, count = code.array(target.name, element, [const(room)], "local"), make.product(shape)
@@ -155,7 +159,7 @@ class Partition:
             target.name, ArrayType(element, tuple(map(make.integer_of, strides)), True, "local")
         )
         code.emit(Let(copy, View(flat, (ZERO,), shape, strides), code.span))
-        yield {target: copy}
+        yield copy
         with code.loop("i", ZERO, count, vector=True) as at:
             term, indices = code.let("term", Load(flat, (at,))), code.unravel(at, shape)
             is_news = make.op("ne", term, identity(operator, element))

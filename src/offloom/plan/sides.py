@@ -7,8 +7,8 @@ from functools import reduce
 
 from offloom.analysis.accesses import accesses_in
 from offloom.ir import make
-from offloom.ir.nodes import Alloc, Const, Expr, Let, Loop, Repeat, Stmt, Use, Var, Variable
-from offloom.ir.traverse import assigned_in, is_stable, variables, walk
+from offloom.ir.nodes import Alloc, Body, Const, Expr, Let, Loop, Repeat, Stmt, Use, Var, Variable
+from offloom.ir.traverse import assigned_in, bodies, is_stable, map_bodies, used_in, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.transform.unroll import is_short
@@ -74,10 +74,40 @@ def has_tiny_launches(loop: Loop | Repeat, is_nest: Callable[[Stmt], bool]) -> E
     count = max(len(nests) - len({s for n in nests for s in walk(n.body) if is_nest(s)}), 1)
     if isinstance(loop, Repeat):
         return make.less(_cycles(loop.body), _number(count * _TINY_LAUNCH))
-    if is_short(loop, _MANY_LAUNCHES // count):
+    if is_short(loop, _MANY_LAUNCHES // count) and not any(
+        _sweeps(s, is_nest) for s in walk(loop.body)
+    ):
         return make.FALSE
-    launches = make.mul(make.cast(make.trips(loop.start, loop.stop), F64), _number(count))
+
+    launches = _launches(loop, is_nest)
     return make.all_of(
         make.less(_number(_MANY_LAUNCHES), launches),
         make.less(_cycles([loop]), make.mul(launches, _number(_TINY_LAUNCH))),
     )
+
+
+def _sweeps(stmt: Stmt, is_nest: Callable[[Stmt], bool]) -> bool:
+    """Whether it is a loop that starts nests, and no time loop."""
+    return (
+        isinstance(stmt, Loop)
+        and not is_nest(stmt)
+        and any(is_nest(s) and stmt.index in used_in([s]) for s in walk(stmt.body))
+    )
+
+
+def _launches(loop: Loop, is_nest: Callable[[Stmt], bool]) -> Expr:
+    """The cost model counts them, if each nest costs the same and dwarfs everything else."""
+    one = Loop(Var("launch", INDEX), make.ZERO, make.const(2**30), (), loop.span)
+
+    def outline(body: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in body:
+            if is_nest(stmt):
+                result.append(one)
+            elif bodies(stmt) and not _sweeps(stmt, is_nest):
+                result += (inner for arm in bodies(stmt) for inner in outline(arm))
+            else:
+                result.append(map_bodies(stmt, outline))
+        return tuple(result)
+
+    return make.op("div", _cycles([map_bodies(loop, outline)]), _cycles([one]))

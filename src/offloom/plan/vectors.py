@@ -60,7 +60,7 @@ def choose_vector_loops(function: Function, planner: Planner) -> Function:
         if loop.rare:
             return (loop,)
         if has_loop(loop.body):
-            may_jam = planner.schedule.jammed_vectors and _gains_from_jamming(loop)
+            may_jam = planner.schedule.jammed_vectors and gains_from_jamming(loop)
             if not may_jam or _unvectorised_operator(loop, planner.cpu):
                 return (loop,)
             planner.remark(loop.span, "vector", f"SIMD across this loop's iterations, {width}")
@@ -105,7 +105,7 @@ def _gains_from_gathers(loop: Loop, aliases: Aliases, cpu: Cpu) -> bool:
     )
 
 
-def _gains_from_jamming(loop: Loop) -> bool:
+def gains_from_jamming(loop: Loop) -> bool:
     """Whether its iterations walk along memory side by side, and its inner loops do worse."""
     inner = [
         stmt

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
@@ -152,17 +153,23 @@ def fill(
     shape = window.shape([side.length for side in sides], spreads)
     size = make.product(shape)
     lane = make.add(make.mul(make.ROW, make.LANES), make.LANE)
-    with code.loop("round", make.ZERO, make.pieces(size, make.const(lanes)), vector=True) as turn:
-        flat = code.position("flat", make.add(make.mul(turn, make.const(lanes)), lane))
-        with code.when(make.less(flat, size)):
+    with ExitStack() as stack:
+        if lanes == 1:
+            here = [
+                stack.enter_context(code.loop("i", make.ZERO, length, vector=at == len(shape)))
+                for at, length in enumerate(shape, 1)
+            ]
+        else:
+            rounds = make.pieces(size, make.const(lanes))
+            turn = stack.enter_context(code.loop("round", make.ZERO, rounds, vector=True))
+            flat = code.position("flat", make.add(make.mul(turn, make.const(lanes)), lane))
+            stack.enter_context(code.when(make.less(flat, size)))
             here = code.unravel(flat, shape)
-            there = [code.let("i", make.add(*pair)) for pair in zip(first, here, strict=True)]
-            code.store(copy, here, make.const(0, copy.type.element))
-            inside = (
-                make.within(i, make.ZERO, Extent(window.array, n)) for n, i in enumerate(there)
-            )
-            with code.when(make.all_of(*inside)):
-                code.store(copy, here, Load(window.array, tuple(there)))
+        there = [code.let("i", make.add(*pair)) for pair in zip(first, here, strict=True)]
+        code.store(copy, here, make.const(0, copy.type.element))
+        inside = (make.within(i, make.ZERO, Extent(window.array, n)) for n, i in enumerate(there))
+        with code.when(make.all_of(*inside)):
+            code.store(copy, here, Load(window.array, tuple(there)))
     return {
         Load(access.array, access.indices): Load(
             copy,

@@ -123,9 +123,10 @@ def _mathematics(name: str, *values: Expr) -> Expr:
     if name in _MATH:
         return make.op(_MATH[name], *values)
     if name in ("fmin", "fmax"):
-        y = values[1]
-        is_better = make.less(x, y) if name == "fmin" else make.less(y, x)
-        return make.select(make.any_of(is_better, make.is_nan(y)), x, y)
+        # Either of two zeros will do. With the variable first, `m = fmax(x, m)` is a reduction too.
+        x, y = sorted(values, key=lambda value: not getattr(value, "mutable", False))
+        is_better = make.less(y, x) if name == "fmin" else make.less(x, y)
+        return make.select(make.any_of(is_better, make.is_nan(x)), y, x)
     if name == "fdim":
         return make.select(make.at_most(*values), const(0, type), make.sub(*values))
     if name.endswith("rint"):
