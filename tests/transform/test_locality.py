@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import offloom as ol
-from offloom.ir.nodes import Launch
+from offloom.ir.nodes import Const, Launch, Let
+from offloom.ir.traverse import nodes
 from offloom.runtime.host import host_cpu
 from tests.harness.structure import Code, compiled, numbers, remarks
 
@@ -152,3 +153,18 @@ def test_only_an_argument_that_is_just_filled_is_streamed(natively):
     ) == host_cpu().has_streaming_stores
     for length in (1, 1000, host_cpu().shared_cache_bytes // 8 + 77):
         natively(fill, *arguments(min(length, 2**23)))
+
+
+def test_a_record_that_counts_its_rows_otherwise_adds_no_lag():
+    def recorded(u, v, traces):
+        for t in range(traces.shape[1]):
+            v[1:-1, 1:-1] = u[2:, 1:-1] + u[:-2, 1:-1] - v[1:-1, 1:-1]
+            traces[:, t] = v[20:, 3]
+            u, v = v, u
+
+    code = compiled(recorded, numbers(40, 6), numbers(40, 6), np.zeros((20, 5)))
+    lags = (
+        let.value for let in code.after("tile_time_loops").all(Let) if let.variable.name == "slant"
+    )
+    constants = {abs(n.value) for lag in lags for n in nodes(lag) if isinstance(n, Const)}
+    assert 0 < max(constants) <= 2

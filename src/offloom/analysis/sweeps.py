@@ -147,7 +147,11 @@ class Sweeps:
 
     def _placed(self, stage: Stmt, axis: Axis) -> tuple[Place, list[Touch]] | None:
         reaches, families = self.reaches, self.families
-        own = sorted(self.accesses[stage], key=lambda access: not access.writes)
+        # The first gives the stage its place. An array off the grid may count its rows otherwise.
+        own = sorted(
+            self.accesses[stage],
+            key=lambda access: (families.of(access.array) not in axis.axis_of, not access.writes),
+        )
         on_grid = [a for a in own if families.of(a.array) in axis.axis_of]
         if not on_grid:
             return None
