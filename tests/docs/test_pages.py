@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.plot import headlines
 from tests import targets
 
 ROOT = Path(__file__).parents[2]
@@ -103,3 +104,9 @@ def test_links_lead_to_files_and_headings(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_the_plot_shows_the_figures_of_its_page():
+    texts = re.findall(r">([^<>]+)</text>", (ROOT / "docs/speed.svg").read_text())
+    labels, ratios = [t for t in texts if ", over " in t], [t[:-1] for t in texts if t[-1] == "x"]
+    assert dict(zip(labels, ratios, strict=True)) == headlines() != {}
