@@ -107,6 +107,6 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_plot_shows_the_figures_of_its_page():
-    texts = re.findall(r">([^<>]+)</text>", (ROOT / "docs/speed.svg").read_text())
-    labels, ratios = [t for t in texts if ", over " in t], [t[:-1] for t in texts if t[-1] == "x"]
+    plot = (ROOT / "docs/speed.svg").read_text()
+    labels, ratios = (re.findall(own, plot) for own in (">(.*, over .*)<", r">([\d.]+)x<"))
     assert dict(zip(labels, ratios, strict=True)) == headlines() != {}
