@@ -45,6 +45,10 @@ def integers(a, b):
     return a // b, a % b, a * a * b, np.int32(a % 1000) * np.int32(2**30), a > b
 
 
+def below(n, x):
+    return n < x, n == x, n / 3
+
+
 def spiral(z, turn):
     z *= turn
     return z.sum(), np.abs(z) + math.sin(turn.real)
@@ -94,6 +98,7 @@ CALLS = {
     product: [(single(50, 70), single(70, 90)), (single(1, 3), single(3, 2))],
     counts: [(rng.integers(-9, 9, 999), rng.random(999), size) for size in (9, 5, -1)],
     integers: [(-7, 2), (2**40, -3), (5, 0), (-101, 1), (3 * 10**8, -17)],
+    below: [(1, 2.5), (2**53 + 1, 2.0**53), (2**63 - 1, 2.0**63), (-(2**63), -(2.0**63))],
     spiral: [(rng.random(33) + 1j * rng.random(33), 0.5 - 2j)],
     primes: [(200,), (0,)],
     ordered: [(rng.random(700),), (np.zeros(3),)],

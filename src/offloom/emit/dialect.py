@@ -180,7 +180,7 @@ class Dialect(NamedTuple):
         bits = max(target.bits, 32) if target is not ScalarType.U32 else 64
 
         def signed(value: str) -> str:
-            type = self.types[ScalarType[f"I{bits}"]]
+            type = self.types[WIDE if target is WIDE else ScalarType[f"I{bits}"]]
             return convert.format(value=value, type=type, limit=f"0x1p{bits - 1}f")
 
         result = signed("a")
