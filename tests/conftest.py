@@ -1,5 +1,6 @@
 """Fixtures that the whole suite shares."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -28,6 +29,8 @@ def pytest_configure(config):
         raise pytest.UsageError("--devices: one process cannot load both CUDA drivers")
     if not chosen or targets.DOUBLE in chosen:
         targets.install_double()
+    # The collector would spend a tenth of the run on the many objects that a compiler makes.
+    gc.set_threshold(50_000, 20, 20)
     if hasattr(config, "workerinput"):
         return
     cache = tempfile.TemporaryDirectory(prefix="offloom-tests-", ignore_cleanup_errors=True)
@@ -36,6 +39,8 @@ def pytest_configure(config):
     environment.setenv("POCL_CACHE_DIR", os.path.join(cache.name, "pocl"))
     environment.delenv("OFFLOOM_DEVICE", raising=False)
     environment.delenv("OFFLOOM_DISABLE", raising=False)
+    # Else each of the hundreds of processes that tests start compiles offloom's source anew.
+    environment.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(environment.undo)
 

@@ -84,4 +84,4 @@ if __name__ == "__main__":
     for name in ("cpu", "opencl"):
         calls(name)
         gather_scatter(name)
-    print(mpi.allreduce(1), end=" ")
+    print(f"{mpi.allreduce(1)} ", end="")  # One write, which no other rank can split.
