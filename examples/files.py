@@ -1,10 +1,15 @@
 """How the examples refuse input, and write their files."""
 
 import argparse
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
+
+UNREADABLE = (OSError, ValueError, TypeError, OverflowError, SyntaxError, TokenError)
+"""NumPy raises all of these for a damaged file."""
 
 
 class Refused(Exception):
@@ -20,14 +25,21 @@ def positive(kind: type) -> Callable[[str], Any]:
     return number
 
 
+def keep_apart(source: Path, output: Path) -> None:
+    with contextlib.suppress(OSError):
+        if source.samefile(output):
+            raise Refused(f"cannot write {output}: it is the input")
+
+
 def replace(path: Path, write: Callable[[Path], Any]) -> None:
     """An older file stays as it is until the new one is complete."""
     draft = path.with_name(f".{os.getpid()}-{path.name}")
     try:
         write(draft)
         draft.replace(path)
-    except OSError as error:
-        raise Refused(f"cannot write {path}: {error.strerror or error}") from None
+    except (OSError, ValueError) as error:
+        raise Refused(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
     print(f"wrote {path}")

@@ -1,6 +1,7 @@
 """Filter a picture, or sort the numbers of a .npy file."""
 
 import argparse
+import re
 import time
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import offloom as ol
-from examples.files import Refused, replace
+from examples.files import UNREADABLE, Refused, keep_apart, replace
 from examples.imaging import filters, sorting
 
 FILTERS = "blur", "sobel", "median", "equalise", "edges"
@@ -16,7 +17,8 @@ FILTERS = "blur", "sobel", "median", "equalise", "edges"
 
 def read_picture(path: Path) -> np.ndarray:
     with Image.open(path) as picture:
-        if picture.mode.startswith(("I", "F")):
+        # Of a deep colour picture, only the raw mode tells that Pillow will drop the low bytes.
+        if picture.mode.startswith(("I", "F")) or re.search(";16[BLN]", str(picture.tile)):
             raise Refused(f"{path} has more than 8 bits for each pixel")
         upright = ImageOps.exif_transpose(picture)
         return np.asarray(upright.convert("L" if picture.mode in ("1", "L", "LA") else "RGB"))
@@ -47,9 +49,10 @@ def work(operation: str, source: Path, output: Path, devices: list[str]) -> None
         is_sort or Image.registered_extensions().get(suffix) not in Image.SAVE
     ):
         raise Refused(f"{output} must end in .npy{'' if is_sort else ', or as a picture does'}")
+    keep_apart(source, output)
     try:
         given = read_keys(source) if is_sort else read_picture(source)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except (*UNREADABLE, MemoryError, Image.DecompressionBombError) as error:
         raise Refused(
             f"cannot read {source}: {getattr(error, 'strerror', None) or error}"
         ) from None

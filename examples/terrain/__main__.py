@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 import offloom as ol
-from examples.files import Refused, positive
+from examples.files import Refused, keep_apart, positive
 from examples.terrain import dihedral, flow, peucker, writing
 from examples.terrain.flooding import fill
 from examples.terrain.grid import Terrain
@@ -46,7 +46,7 @@ def options() -> Parser:
     add("--device", help="cpu, cuda or opencl")
     add("--cell-size", type=positive(float), nargs="+", metavar="D", help="DX [DY] of a .npy file")
     add("--degrees", action="store_true", help="the file's coordinates are longitude and latitude")
-    add("--nodata", type=float, help="a further value that marks missing cells")
+    add("--nodata", type=float, help="a further mark of missing cells, as --nodata=-1e38")
     add("--river-area", type=positive(float), help="that makes a river (default: 500 cells')")
     add("--mask", action="store_true", help="write the rivers, not the accumulated areas")
     add("--error", type=up_to(math.inf), help="of the mesh's heights (default: 1%% of the relief)")
@@ -98,6 +98,7 @@ def run(given: argparse.Namespace) -> str:
         raise Refused("--cell-size takes one or two numbers")
     if given.rise[0] > given.rise[1]:
         raise Refused("--rise takes the lower height first")
+    keep_apart(given.dem, given.output)
     with writing.replacing(given.output) as draft:
         terrain, place = read(given.dem, given.cell_size, given.degrees, given.nodata)
         if given.method == "mesh":
@@ -107,7 +108,8 @@ def run(given: argparse.Namespace) -> str:
             return f"{len(triangles)} triangles"
         values, marked = analyse(terrain, given)
         if draft.suffix == ".png":
-            writing.draw(draft, terrain, marked, ORANGE if given.method == "terraces" else BLUE)
+            colour = ORANGE if given.method == "terraces" else BLUE
+            writing.draw(draft, terrain, place, marked, colour)
         else:
             writing.write_grid(draft, values, terrain, place)
         what = {"filled": "lakes", "terraces": "terraces"}.get(given.method, "rivers")

@@ -1,5 +1,6 @@
 """Read an elevation model from a GeoTIFF, an ESRI ASCII grid or a `.npy` file."""
 
+import tempfile
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,13 @@ from rasterio import Affine
 from rasterio.crs import CRS
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from examples.files import Refused
+from examples.files import UNREADABLE, Refused
+from examples.terrain import ascii_grid
 from examples.terrain.grid import Terrain
 
-DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
+RASTERS = ".tif", ".tiff", ".asc"
+HUGE = 1e30
+"""Beyond this a value is no height but a mark, which programs round in different ways."""
 EQUATORIAL_RADIUS, SQUARED_ECCENTRICITY = 6378137.0, 6.69437999014e-3  # Of WGS 84.
 
 
@@ -36,20 +40,21 @@ def read(
 ) -> tuple[Terrain, Place]:
     """The last three arguments say what the file does not."""
     suffix = path.suffix.lower()
-    if suffix != ".npy" and suffix not in DRIVERS:
-        raise Refused(f"cannot read {path}: its extension is none of .npy, {', '.join(DRIVERS)}")
+    if suffix != ".npy" and suffix not in RASTERS:
+        raise Refused(f"cannot read {path}: its extension is none of .npy, {', '.join(RASTERS)}")
     if not path.is_file():
         raise Refused(f"there is no file {path}")
+    reader = {".npy": read_npy, ".asc": read_ascii}.get(suffix, read_tiff)
     try:
-        heights, transform, crs = (read_npy if suffix == ".npy" else read_raster)(path, nodata)
-    except (OSError, ValueError, RasterioError) as error:
+        heights, transform, crs = reader(path, nodata)
+    except (*UNREADABLE, RasterioError) as error:
         raise Refused(
             f"cannot read {path} as a {suffix} file: {error.__cause__ or error}"
         ) from None
     if np.isnan(heights).all():
         raise Refused(f"{path} has no cell with data")
-    if max(np.nanmax(heights), -np.nanmin(heights)) > 1e100:
-        raise Refused(f"{path} has heights beyond 1e100; if they mark gaps, give --nodata")
+    if abs(most := max(np.nanmax(heights), np.nanmin(heights), key=abs)) > HUGE:
+        raise Refused(f"{path} has a height of {most:g}; if it marks gaps, give --nodata={most:g}")
     if transform is None:
         if degrees:
             raise Refused(f"--degrees needs a latitude, and {path} has no georeference")
@@ -67,11 +72,30 @@ def read_npy(path: Path, nodata: float | None) -> tuple[np.ndarray, None, None]:
     return as_heights(np.lib.format.open_memmap(path, "r"), nodata), None, None
 
 
-def read_raster(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine | None, CRS | None]:
+def read_ascii(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine, CRS | None]:
+    values, mark, transform = ascii_grid.read(path)
+    return as_heights(values, mark, nodata), transform, projection_beside(path)
+
+
+def projection_beside(path: Path) -> CRS | None:
+    """GDAL reads the older kind of `.prj` file only beside a grid, so it is given a tiny one."""
+    for beside in filter(Path.is_file, map(path.with_suffix, (".prj", ".PRJ"))):
+        with tempfile.TemporaryDirectory() as folder:
+            ascii_grid.write(
+                grid := Path(folder, "grid.asc"), np.ones((1, 1)), 0, Affine.scale(2, -2), None
+            )
+            grid.with_suffix(".prj").write_text(beside.read_text("utf-8-sig").strip(), "utf-8")
+            with rasterio.open(grid) as file:
+                if not file.crs:
+                    raise ValueError(f"{beside} names no known projection")
+                return file.crs
+    return None
+
+
+def read_tiff(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine | None, CRS | None]:
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-        rasterio.Env(AAIGRID_DATATYPE="Float64"),
-        rasterio.open(path.absolute(), driver=DRIVERS[path.suffix.lower()]) as file,
+        rasterio.open(path.absolute(), driver="GTiff") as file,
     ):
         if file.count != 1:
             raise ValueError(f"it has {file.count} bands, not one")
@@ -82,7 +106,7 @@ def read_raster(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine | 
         return heights, None if file.transform.is_identity else file.transform, file.crs
 
 
-def as_heights(values: np.ndarray, nodata: float | None) -> np.ndarray:
+def as_heights(values: np.ndarray, *marks: float | None) -> np.ndarray:
     if values.ndim != 2 or values.dtype.kind not in "iuf":
         raise ValueError(
             f"it holds {values.dtype} of shape {values.shape}, not a 2-D grid of reals"
@@ -91,8 +115,9 @@ def as_heights(values: np.ndarray, nodata: float | None) -> np.ndarray:
         raise ValueError("it has more than 2^30 cells")
     with np.errstate(over="ignore"):
         heights = np.array(values, np.float64, order="C")
-        if nodata is not None:
-            heights[values == nodata] = np.nan
+        for mark in marks:
+            if mark is not None:
+                heights[heights / mark > 0.999 if abs(mark) > HUGE else values == mark] = np.nan
     heights[np.isinf(heights)] = np.nan
     return heights
 

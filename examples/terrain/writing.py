@@ -9,15 +9,15 @@ from pathlib import Path
 import meshio
 import numpy as np
 import rasterio
-import rasterio.shutil
 from matplotlib.image import imsave
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from examples.files import Refused
+from examples.terrain import ascii_grid
 from examples.terrain.grid import Terrain
-from examples.terrain.reading import DRIVERS, Place
+from examples.terrain.reading import RASTERS, Place
 
-GRIDS = (".npy", *DRIVERS, ".png")
+GRIDS = (".npy", *RASTERS, ".png")
 MESHES = (".vtu", ".vtk", ".ply", ".obj")
 
 
@@ -36,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
                 draft.with_suffix(".prj").replace(path.with_suffix(".prj"))
             elif replaced and draft.suffix == ".asc":
                 path.with_suffix(".prj").unlink(missing_ok=True)
-            if replaced and draft.suffix in DRIVERS:
+            if replaced and draft.suffix in RASTERS:
                 path.with_name(path.name + ".aux.xml").unlink(missing_ok=True)
     except (OSError, RasterioError) as error:
         raise Refused(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
@@ -57,26 +57,22 @@ def write_grid(path: Path, values: np.ndarray, terrain: Terrain, place: Place) -
         if transform.b or transform.d or transform.a < 0:
             raise Refused("an .asc file cannot hold a rotated or mirrored grid; write a .tif")
         if transform.e > 0:  # The format starts in the north.
-            values, transform = (
-                values[::-1],
-                transform * rasterio.Affine(1, 0, 0, 0, -1, len(values)),
-            )
+            values = values[::-1]
+            a, _, west, _, e, south = transform[:6]
+            transform = rasterio.Affine(a, 0, west, 0, -e, south + e * len(values))
+        ascii_grid.write(path, values, nodata, transform, place.crs)
+        return
     rows, columns = values.shape
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
         rasterio.MemoryFile() as tiff,
-        rasterio.MemoryFile(filename="grid.asc") as text,
     ):
         with tiff.open(
             "GTiff", columns, rows, 1, place.crs, transform, values.dtype, nodata
         ) as file:
             file.write(values, 1)
-        if path.suffix == ".asc":
-            rasterio.shutil.copy(tiff.name, text.name, "AAIGrid", significant_digits=17)
-            if place.crs:
-                path.with_suffix(".prj").write_text(place.crs.to_wkt(version="WKT1_ESRI"), "utf-8")
         # Python writes the bytes, since GDAL may only log that a disk is full.
-        path.write_bytes((text if path.suffix == ".asc" else tiff).getbuffer())
+        path.write_bytes(tiff.getbuffer())
 
 
 def write_mesh(path: Path, triangles: np.ndarray, terrain: Terrain, place: Place) -> None:
@@ -89,11 +85,16 @@ def write_mesh(path: Path, triangles: np.ndarray, terrain: Terrain, place: Place
     meshio.write_points_cells(path, points, [("triangle", numbers[upwards])])
 
 
-def draw(path: Path, terrain: Terrain, marked: np.ndarray, colour: tuple[int, int, int]) -> None:
-    """One pixel for each cell: relief lit from the top left, with the marked cells in colour."""
-    z = terrain.heights
+def draw(
+    path: Path, terrain: Terrain, place: Place, marked: np.ndarray, colour: tuple[int, int, int]
+) -> None:
+    """One pixel for each cell: relief lit from the north-west, and the marked cells in colour."""
+    down, across = -1 if place.transform.e > 0 else 1, -1 if place.transform.a < 0 else 1
+    z, marked = terrain.heights[::down, ::across], marked[::down, ::across]
     south, east = (
-        np.nan_to_num(np.gradient(z, axis=axis) / size[:, None]) if z.shape[axis] > 1 else 0 * z
+        np.nan_to_num(np.gradient(z, axis=axis) / size[::down, None])
+        if z.shape[axis] > 1
+        else 0 * z
         for axis, size in enumerate((terrain.dy, terrain.dx))
     )
     light = np.nan_to_num((0.5 * (east + south) + 0.7) / np.sqrt(1 + east**2 + south**2))

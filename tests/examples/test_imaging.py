@@ -61,7 +61,13 @@ def test_the_command_writes_a_picture_or_says_why_not(tmp_path):
     Image.fromarray(COLOURS).save(tmp_path / "é 1.png")
     assert run("blur", "é 1.png", "-o", "out.PNG").returncode == 0
     (tmp_path / "cut.png").write_bytes((tmp_path / "é 1.png").read_bytes()[:900])
-    refused = run("blur", "cut.png", "-o", "out.PNG")
-    assert refused.returncode == 2 and refused.stderr.count("\n") == 1
-    assert "cannot read cut.png" in refused.stderr
+    for source, output, message in [
+        ("cut.png", "out.PNG", "cannot read cut.png"),
+        ("out.PNG", "out.PNG", "it is the input"),
+        ("é 1.png", "out.PNG/a.png", "cannot write"),
+        ("é 1.png", "out.blp", "cannot write"),
+    ]:
+        refused = run("blur", source, "-o", output)
+        assert refused.returncode == 2 and refused.stderr.count("\n") == 1
+        assert message in refused.stderr
     assert_same(np.array(Image.open(tmp_path / "out.PNG")), filters.blur(filters.grey(COLOURS)))

@@ -181,11 +181,45 @@ def test_an_ascii_grid_from_windows_is_read_and_drawn(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff\n" + ASCII.upper().replace("\n", "\n\n\t"),
+        ASCII.replace("xllcorner 10", "xllcenter 11").replace("0.1\n4 -1", "0,1 4\nNA"),
+        ASCII.replace("-1\n", "-3.4028234663852886e+38\n").replace("-1", "-3.402823e38"),
+    ],
+)
+def test_each_spelling_gives_the_same_grid(text, tmp_path):
+    (source := tmp_path / "dem.asc").write_text(text, "utf-8")
+    (tmp_path / "dem.prj").write_text("Projection UTM\nZone 10\nDatum NAD83\nParameters\n")
+    terrain, place = read(source)
+    np.testing.assert_array_equal(terrain.heights, [[3, 2, 0.1], [4, np.nan, 5]])
+    assert place.transform == Affine(2, 0, 10, 0, -2, 24) and place.crs.to_epsg() == 26910
+
+
+def test_north_is_up_and_tiny_cells_keep_their_shape(tmp_path):
+    z, place = np.array([[3, 2, 0.1], [4, 7, 5]]), Affine(1e-6, 0, 0, 0, 1.05e-6, 0)
+    with rasterio.open(tmp_path / "in.tif", "w", "GTiff", 3, 2, 1, None, place, z.dtype) as file:
+        file.write(z, 1)
+    command(tmp_path / "in.tif", "--method", "filled", "-o", tmp_path / "in.asc")
+    with rasterio.open(tmp_path / "in.asc") as file:
+        assert file.res == (1e-6, 1.05e-6) and file.read(1)[0].tolist() == [4, 7, 5]
+    for name in "tif", "asc":
+        command(tmp_path / f"in.{name}", "-o", tmp_path / f"{name}.png")
+    assert (tmp_path / "tif.png").read_bytes() == (tmp_path / "asc.png").read_bytes()
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("absent.npy", "there is no file absent.npy"),
         ("cut.npy", "cannot read cut.npy"),
         ("cut.asc", "cannot read cut.asc"),
+        ("word.asc", "line 8: could not convert string to float: 'abc'"),
+        ("long.asc", "7 heights for 2 x 3 cells"),
+        ("key.asc", "line 6"),
+        ("header.npy", "cannot read header.npy"),
+        ("marked.npy", "give --nodata=-3.4e+38"),
+        ("row.npy -o ./row.npy", "it is the input"),
         ("text.tif", "cannot read text.tif"),
         ("cube.npy", "not a 2-D grid"),
         ("empty.npy", "no cell with data"),
@@ -205,7 +239,16 @@ def test_bad_input_gets_one_line_and_changes_no_file(
     for name, z in ("row", np.ones((1, 5))), ("cube", np.ones((2, 2, 2))), ("empty", [[np.nan]]):
         np.save(name, z)
     (tmp_path / "cut.npy").write_bytes((tmp_path / "row.npy").read_bytes()[:-3])
-    for name, text in ("cut.asc", ASCII[:-5]), ("text.tif", ASCII), ("out.npy", "old"):
+    (tmp_path / "header.npy").write_bytes((tmp_path / "row.npy").read_bytes().replace(b"}", b" "))
+    np.save("marked", [[1, -3.4e38]])
+    for name, text in {
+        "cut.asc": ASCII[:-5],
+        "word.asc": ASCII.replace("4", "abc"),
+        "long.asc": ASCII + "6",
+        "key.asc": ASCII.replace("_value", ""),
+        "text.tif": ASCII,
+        "out.npy": "old",
+    }.items():
         (tmp_path / name).write_text(text)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(SystemExit) as stop:
