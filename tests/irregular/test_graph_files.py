@@ -22,7 +22,14 @@ MATRIX = "%%MatrixMarket matrix coordinate real general\n% née\n3 3 2\n1 2 2.5\
         "0.0e+00,1.0,2.5,\n1,2,4,\n,,,\n",
         '"from" "to" "cost"\n"1" 0 1 2.5\n"2" 1 2 4\n',
         "id,node1,node2,w\n7,0,1,2.5\n8,1,2,4\n",
+        "source\ttarget\tlabel\tweight\tyear\n0\t1\t\t2.5\t1999\n1\t2\tRoute 66, #4\t4\t\n",
+        "label\tu\tv\tw\tyear\nx\t0\t1\t2.5\t1999\n\t1\t2\t4\t1999\n",
+        "source\ttarget\tweight\n0\t\t1\t\t2.5\n1\t\t2\t\t4\n",
+        'u,v,label,w\n0,1,"a; b, c",2.5\n1,2,Room #4,4\n',
+        'label u v w\n"Route 66" 0 1 2.5\nx 1 2 4 # last\n',
+        "0 1 2.5 Main Street\n1 2 4\n",
         MATRIX,
+        "\n" + MATRIX[1:].replace("real", "integer"),
         "\ufeff" + MATRIX.upper().replace("\n", "\r\n"),
     ],
 )
@@ -49,6 +56,12 @@ def test_edges_go_both_ways_where_that_is_said(tmp_path):
         (b"# nothing\n", "no edges"),
         (b"a b\nc d\n", "line 2"),
         (b"time,a,b\n0,5,6\n", "which of the columns"),
+        (b"name u v\nRoute 66 0 1\n", "line 2 is not two whole numbers under 3 headings"),
+        (b"u v w year\n0 1 2 1999\n1 2 1999\n", "line 3"),
+        (b"u,v,w,kind\n0,1,2,5,road\n", "line 2"),
+        (b"u,v\n0,1,5\n", "line 2"),
+        (b"0\t1\t2\t1999\n1\t2\t\t1999\n", "line 2"),
+        (MATRIX.replace("2.5", "2,5").encode(), "line 4 has a stray ','"),
         (b"0 -1\n", "vertex -1 is not a whole number from 0"),
         ("0 1\n".encode("utf-16"), "UTF-8"),
         (MATRIX.encode()[:-6], "[Tt]runcated"),
@@ -59,6 +72,12 @@ def test_edges_go_both_ways_where_that_is_said(tmp_path):
 def test_a_bad_file_is_named(tmp_path, data, message):
     (path := tmp_path / "bad.txt").write_bytes(data)
     with pytest.raises(ValueError, match=rf"bad\.txt: .*{message}"):
+        graph.read(path)
+
+
+def test_a_matrix_without_its_banner_is_no_edge_list(tmp_path):
+    (path := tmp_path / "g.MTX").write_text(MATRIX.partition("\n")[2])
+    with pytest.raises(ValueError, match="MatrixMarket"):
         graph.read(path)
 
 

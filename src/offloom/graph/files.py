@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import contextlib
+import csv
 import gzip
 import io
 import lzma
@@ -13,7 +14,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from offloom.graph.static import Graph
 _BLOCK = 16_384
 """In lines."""
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = ValueError, TypeError, OverflowError, OSError, csv.Error, zlib.error, lzma.LZMAError
+_QUOTED = re.compile(r'"[^"]*"')
 _HEADINGS = (
     re.compile(r"(source|src|from|tail)(_?(node|vertex))?(_?id)?|[ui]|node_?1", re.IGNORECASE),
     re.compile(
@@ -41,23 +44,34 @@ def read(path: str | os.PathLike[str], directed: bool = True, weight: str | None
     opener = _OPENERS.get(os.path.splitext(name)[1].lower(), open)
     with opener(name, "rt", encoding="utf-8-sig", errors="replace") as file:
         try:
-            first = file.readline()
-            if "\0" in first:
+            head = [file.readline()]
+            while head[-1].isspace():
+                head.append(file.readline())
+            if "\0" in head[-1]:
                 raise ValueError("this is not UTF-8 text")
-            if first.lower().startswith("%%matrixmarket"):
-                return _matrix(first, file, directed)
-            return _edge_list(chain([first], file), directed, weight)
+            if banner := re.match(r"\s*%+\s*matrixmarket(.*)", head[-1].lower()):
+                return _matrix(banner[1], "\n" * len(head) + file.read(), directed)
+            if re.search(r"\.mtx(\.(gz|bz2|xz))?$", name, re.IGNORECASE):
+                raise ValueError("it does not start with '%%MatrixMarket'")
+            return _edge_list(chain(head, file), directed, weight)
         except EOFError:
             raise ValueError(f"{name}: the file is truncated") from None
-        except (ValueError, TypeError, OverflowError, OSError, zlib.error, lzma.LZMAError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{name}: {error}") from None
 
 
-def _matrix(first: str, file: IO[str], directed: bool) -> Graph:
+def _matrix(kind: str, body: str, directed: bool) -> Graph:
     from scipy.io import mmread
     from scipy.sparse import coo_array
 
-    text = f"%%MatrixMarket{first[len('%%MatrixMarket') :].lower()}{file.read()}\n".encode()
+    # SciPy reads a number as far as it can, and drops the rest: "1,5" and an integer "1.5" are 1.
+    comments = re.match(r"(\s*%.*)*", body)
+    start = comments.end() if comments else 0
+    if stray := re.compile(r"[^-+.0-9eE \t\ninfatyINFATY]").search(body, start):
+        number = body.count("\n", 0, stray.start()) + 1
+        raise ValueError(f"line {number} has a stray {stray[0]!r}")
+    head = re.sub(".+", "%", body[:start])
+    text = f"%%MatrixMarket{kind.replace('integer', 'real')}{head}{body[start:]}\n".encode()
     matrix = coo_array(mmread(io.BytesIO(text)))
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"a graph's matrix must be square, not of shape {matrix.shape}")
@@ -72,28 +86,28 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         for self.number, line in self._lines:  # noqa: B020
-            self.text = line.strip().rstrip(",;").removesuffix(" {}")
-            if self.text and self.text[0] not in "#%":
+            # A tab at the start may end an empty field.
+            self.text = line.rstrip().rstrip(",;").removesuffix(" {}").lstrip(" ")
+            if self.text and self.text.lstrip()[0] not in "#%":
                 yield self.text
 
 
 def _edge_list(file: Iterator[str], directed: bool, weight: str | None) -> Graph:
     rest = iter(lines := _Lines(file))
-    line, names = next(rest, None), []
-    if line is not None and not any(map(_is_number, _fields(line))):
-        names, line = _fields(line), next(rest, None)
+    line, heading = next(rest, None), ""
+    if line is not None and not any(map(_is_number, _fields(line, _delimiter(line)))):
+        heading, line = line, next(rest, None)
     if line is None:
         raise ValueError("the file has no edges")
-    width = len(_fields(line))
-    # R numbers its rows, in a column without a heading.
-    names = [""] * (width == len(names) + 1 > 2) + names
+    delimiter = _delimiter(line, heading)
+    names, width = _fields(heading, delimiter), len(_fields(line, delimiter))
+    if width == len(names) + 1 > 2 and line.startswith('"1"'):
+        names.insert(0, "")  # R numbers its rows, in a column without a heading.
     columns = _named_columns(names, weight) if names or weight else [0, 1, 2][: max(width, 2)]
-    layout: dict[str, Any] = {"delimiter": _delimiter(line), "quotechar": '"', "ndmin": 1}
-    if width != len(columns) or columns != sorted(columns):
-        layout["usecols"] = columns
+    layout = _Layout(delimiter, columns, len(names) or width, is_headed=bool(names))
     tables, file, before = [], chain([line], file), lines.number - 1
     while block := list(islice(file, _BLOCK)):
-        tables.append(_edges(block, before, columns, layout))
+        tables.append(_edges(block, before, layout))
         before += len(block)
     src, dst, *weights = (np.concatenate(column) for column in zip(*tables, strict=True))
     del tables
@@ -103,25 +117,50 @@ def _edge_list(file: Iterator[str], directed: bool, weight: str | None) -> Graph
     return g
 
 
-def _edges(block: list[str], before: int, columns: list[int], layout: dict[str, Any]) -> list[Any]:
-    """Its sources, targets and any weights. `before` counts the file's lines above it."""
+class _Layout(NamedTuple):
+    delimiter: str | None
+    columns: list[int]
+    """Of the source, the target and any weight."""
+    width: int
+    is_headed: bool
 
-    def parsed(lines: Iterable[str], vertex: type) -> list[Any]:
-        fields = [("src", vertex), ("dst", vertex), ("weight", float)][: len(columns)]
+    def parsed(self, lines: Iterable[str], vertex: type, is_ragged: bool) -> list[Any]:
+        kinds = dict(zip(self.columns, (vertex, vertex, float), strict=False))
+        taken = sorted(kinds) if is_ragged else range(self.width)
         with warnings.catch_warnings(action="error"):
             # It warns of a block without edges, and before NumPy 2.3 of a fraction as an integer.
             warnings.filterwarnings("ignore", category=UserWarning)
-            table = np.loadtxt(lines, fields, **layout)
-        return [table[name] for name, _ in fields]
+            table = np.loadtxt(
+                lines,
+                [(str(at), kinds.get(at, "U1")) for at in taken],
+                comments=None if self.delimiter and self.width > len(kinds) else "#",
+                delimiter=self.delimiter,
+                usecols=taken if is_ragged else None,
+                ndmin=1,
+                quotechar='"',
+            )
+        return [table[str(at)] for at in self.columns]
 
-    found, tidied = None, _Lines(block, before)
+    def fitting(self, line: str) -> str:
+        """A field too many, or one too few between blanks, would shift those after it."""
+        count = len(_fields(line, self.delimiter))
+        if count > self.width or (count < self.width and not self.delimiter):
+            raise ValueError
+        return line
+
+
+def _edges(block: list[str], before: int, layout: _Layout) -> list[Any]:
+    """Its sources, targets and any weights. `before` counts the file's lines above it."""
+    found, tidied, columns = None, _Lines(block, before), layout.columns
     if 0 in columns:  # Then whatever needs tidying fails to parse, and that is five times as fast.
         with contextlib.suppress(ValueError):
-            found = parsed(block, np.int32)
+            found = layout.parsed(block, np.int32, is_ragged=False)
+    lines = map(layout.fitting, tidied) if layout.is_headed else tidied
     try:
-        found = found or parsed(tidied, float)
+        found = found or layout.parsed(lines, float, is_ragged=layout.width > len(columns))
     except ValueError:
         wanted = "two whole numbers" + " and a weight" * (len(columns) > 2)
+        wanted += f" under {layout.width} headings" * layout.is_headed
         raise ValueError(f"line {tidied.number} is not {wanted}: {tidied.text[:60]!r}") from None
     for ids in found[:2]:
         if len(wrong := ids[(ids < 0) | (ids >= MOST_VERTICES) | (ids != np.floor(ids))]):
@@ -132,13 +171,23 @@ def _edges(block: list[str], before: int, columns: list[int], layout: dict[str, 
     return [ids.astype(np.int32) for ids in found[:2]] + found[2:]
 
 
-def _delimiter(line: str) -> str | None:
-    return next((mark for mark in ";," if mark in line.partition("#")[0]), None)
+def _delimiter(line: str, heading: str = "") -> str | None:
+    """None stands for blanks. Tabs count as such, unless a field between them may be empty."""
+    bare = _QUOTED.sub("q", heading or line).partition("#")[0]
+    if mark := next((mark for mark in ";," if mark in bare), None):
+        return mark
+    names, fields = _fields(heading, "\t"), _fields(line, "\t")
+    if heading:
+        fits = all(fields) or len(fields) <= len(names)
+        return "\t" if len(names) > 2 and len(fields) > 1 and all(names[1:]) and fits else None
+    return "\t" if len(fields) > 3 and all(fields[:3]) else None
 
 
-def _fields(line: str) -> list[str]:
-    fields = line.partition("#")[0].split(_delimiter(line))
-    return [field.strip().strip('"') for field in fields]
+def _fields(line: str, delimiter: str | None) -> list[str]:
+    if delimiter:
+        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
+    words = re.findall(r'"[^"]*"|#.*|[^\s#]+', line)
+    return [word.strip('"') for word in words if word[0] != "#"]
 
 
 def _is_number(field: str) -> bool:
