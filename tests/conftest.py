@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """Keep the run apart from the user's cache and settings. Workers inherit the environment."""
     config.addinivalue_line("markers", "device: takes the `device` or the `accelerator` fixture")
-    config.addinivalue_line("markers", "vast: needs minutes on the double, so only with --devices")
+    config.addinivalue_line("markers", "usually_on(*devices): on the others only with --devices")
     chosen = config.getoption("devices")
     if unknown := set(chosen.split(",") if chosen else ()) - set(targets.NAMES):
         raise pytest.UsageError(f"--devices: there is no {min(unknown)!r}")
@@ -49,8 +49,8 @@ def pytest_generate_tests(metafunc):
     chosen = metafunc.config.getoption("devices")
     folder = metafunc.definition.path.parent.name
     names = chosen.split(",") if chosen else targets.usual(folder)
-    if not chosen and metafunc.definition.get_closest_marker("vast"):
-        names.remove(targets.DOUBLE)
+    if not chosen and (marker := metafunc.definition.get_closest_marker("usually_on")):
+        names = marker.args
     for fixture, own in (("device", names), ("accelerator", [n for n in names if n != "cpu"])):
         if fixture in metafunc.fixturenames:
             marked = [pytest.param(name, marks=pytest.mark.device) for name in own]

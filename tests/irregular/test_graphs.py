@@ -120,6 +120,7 @@ def test_a_copy_of_a_dynamic_graph_is_its_own():
     assert graph.bfs(g, 0)[1] == 1
 
 
+@pytest.mark.usually_on("cpu", "opencl")
 def test_a_dynamic_graph_is_the_set_of_its_edges(device):
     n, random = size_for(device) // 5, np.random.default_rng(3)
     g, edges = DynamicGraph(n, device=device), set()

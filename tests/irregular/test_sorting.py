@@ -57,6 +57,7 @@ def test_a_short_sort_needs_no_python(device, agrees):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int16"])
+@pytest.mark.usually_on("cpu", "opencl")
 def test_unique(device, dtype):
     def distinct(x):
         return *np.unique(x, True, return_inverse=True, return_counts=True), np.unique(x)

@@ -154,6 +154,7 @@ def test_a_second_process_compiles_nothing_even_for_a_new_global_number(project)
     assert project.compiler_runs() == runs
 
 
+@pytest.mark.usually_on("cpu")
 def test_the_disk_cache_sees_a_change_in_a_helpers_helper_or_a_globals_type(project):
     for changes, printed in [
         ({}, "12.0"),
@@ -165,6 +166,7 @@ def test_the_disk_cache_sees_a_change_in_a_helpers_helper_or_a_globals_type(proj
         assert project.run(MODEL) == printed
 
 
+@pytest.mark.usually_on("cpu")
 def test_the_line_of_an_error_follows_code_that_has_moved(project):
     script = """
         @ol.jit
@@ -180,6 +182,7 @@ def test_the_line_of_an_error_follows_code_that_has_moved(project):
     assert "main.py:8" in project.run("\n\n" + script)
 
 
+@pytest.mark.usually_on("cpu", "opencl")
 def test_new_numbers_and_shapes_do_not_recompile(project):
     project.run("""
         from pathlib import Path

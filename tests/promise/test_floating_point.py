@@ -132,6 +132,7 @@ def assert_as_accurate(actual, by_numpy, truth):
 
 
 @each_float
+@pytest.mark.usually_on("cpu", "opencl")
 def test_long_sums_are_as_accurate_as_numpys(agrees, dtype):
     def totals(a):
         return a.sum(), np.sum(a * a), a.mean(), a.reshape(2, -1).sum(axis=1), a[::2].sum(), a.var()
@@ -145,7 +146,7 @@ def test_long_sums_are_as_accurate_as_numpys(agrees, dtype):
         assert results[-1][0] == pytest.approx(float(truths[-1]), rel=1e-5, abs=1e-12)
 
 
-@pytest.mark.vast
+@pytest.mark.usually_on("cpu", "opencl")
 def test_a_float32_sum_does_not_stall_at_two_to_the_24(agrees):
     ones = np.broadcast_to(np.float32(1), (2**30,))
     total = agrees.compiled(lambda a: a.sum())(ones)

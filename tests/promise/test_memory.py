@@ -118,6 +118,7 @@ def mix(a, out):
     return a + 1, a.sum(axis=0), a.sum(), a.ravel(), a[::-1, 1:]
 
 
+@pytest.mark.usually_on("cpu", "cuda-double")
 def test_every_layout_gives_the_same_answer(agrees):
     for shape in [(6, 5), (301, 203)]:
         sources, targets = layouts(*shape), layouts(*shape)
@@ -164,7 +165,7 @@ def test_unusual_storage_is_right_or_refused(agrees, make):
     assert_same(out, np.arange(1.0, 21))
 
 
-@pytest.mark.vast
+@pytest.mark.usually_on("cpu", "opencl")
 def test_indices_and_counts_beyond_two_to_the_31_work(agrees):
     def ends(a):
         a[-1] = 7

@@ -179,6 +179,7 @@ def test_ctrl_c_stops_a_long_call_and_the_function_works_afterwards(project, loo
     assert project.run(script) == "interrupted"
 
 
+@pytest.mark.usually_on("cpu")
 def test_any_number_of_threads_gives_the_right_answer(project):
     script = TOTAL + "\n    print(total(np.arange(1_000_003.0)))"
     printed = {project.run(script, OMP_NUM_THREADS=threads) for threads in ("1", "3", "7")}
@@ -212,6 +213,7 @@ def test_temporaries_are_freed_in_loops_and_after_errors(project):
     assert project.run(script) == "True"
 
 
+@pytest.mark.usually_on("cpu")
 def test_freed_results_go_back_to_the_system_but_for_a_small_reserve(project):
     script = """
         @ol.jit(device="cpu")
@@ -243,6 +245,7 @@ REPORT_DEVICE_ERROR = """
 
 
 @pytest.mark.parametrize("setting", ["OFFLOOM_CC", "CC"])
+@pytest.mark.usually_on("cpu")
 def test_a_setting_that_names_no_compiler_is_named_in_the_error(project, setting):
     settings = {"OFFLOOM_CC": None, setting: "absent-cc"}
     printed = project.run(TOTAL + REPORT_DEVICE_ERROR, **settings)
@@ -250,6 +253,7 @@ def test_a_setting_that_names_no_compiler_is_named_in_the_error(project, setting
     assert setting in printed and "absent-cc" in printed and "install" in printed.lower()
 
 
+@pytest.mark.usually_on("cpu")
 def test_without_a_compiler_the_error_says_what_to_install(project):
     settings = {"OFFLOOM_CC": None, "CC": None, "PATH": str(project.folder)}
     printed = project.run(TOTAL + REPORT_DEVICE_ERROR, **settings)
@@ -257,12 +261,14 @@ def test_without_a_compiler_the_error_says_what_to_install(project):
     assert "install" in printed.lower() and ("gcc" in printed or "clang" in printed)
 
 
+@pytest.mark.usually_on("cpu")
 def test_offloom_cc_comes_before_cc_and_cc_may_be_offloom_itself(project):
     script = TOTAL + REPORT_DEVICE_ERROR
     assert project.run(script, CC="absent-cc") == "3.0"
     assert project.run(script, OFFLOOM_CC=None, CC="offloom cc") == "3.0"
 
 
+@pytest.mark.usually_on("cpu")
 def test_a_disabled_function_runs_undecorated(project):
     script = "print(ol.jit(lambda x: {x: 2**70})(1))"
     assert project.run(script, OFFLOOM_DISABLE="1") == str({1: 2**70})

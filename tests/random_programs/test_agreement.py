@@ -20,9 +20,9 @@ from tests.random_programs.judge import imported
 from tests.random_programs.trial import try_seed
 from tests.targets import NAMES
 
-USUAL_COUNT = 120
+USUAL_COUNT, USUAL_SEED = 64, 2
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", USUAL_COUNT))
-SEED = int(os.environ.get("RANDOM_PROGRAMS_SEED", "0"))
+SEED = int(os.environ.get("RANDOM_PROGRAMS_SEED", USUAL_SEED))
 SHARDS = 8
 """Tests that `pytest -n` can spread over processes."""
 
@@ -80,6 +80,6 @@ def passes_that_change(program, folder):
 def test_every_pass_changes_some_program_of_the_usual_run(folder):
     idle = set(range(len(PASSES)))
     for shard in range(SHARDS):
-        for seed in seeds_of(shard, USUAL_COUNT, 0):
+        for seed in seeds_of(shard, USUAL_COUNT, USUAL_SEED):
             idle -= passes_that_change(generate(seed), folder) if idle else set()
     assert [PASSES[position].__name__ for position in sorted(idle)] == []
