@@ -152,7 +152,8 @@ class _Layout(NamedTuple):
 def _edges(block: list[str], before: int, layout: _Layout) -> list[Any]:
     """Its sources, targets and any weights. `before` counts the file's lines above it."""
     found, tidied, columns = None, _Lines(block, before), layout.columns
-    if 0 in columns:  # Then whatever needs tidying fails to parse, and that is five times as fast.
+    # Then whatever needs tidying fails to parse, and not tidying is many times as fast.
+    if 0 in columns or not any(map("".join(block).count, "#%")):
         with contextlib.suppress(ValueError):
             found = layout.parsed(block, np.int32, is_ragged=False)
     lines = map(layout.fitting, tidied) if layout.is_headed else tidied
