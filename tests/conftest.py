@@ -41,14 +41,20 @@ def pytest_configure(config):
     environment.delenv("OFFLOOM_DISABLE", raising=False)
     # Else each of the hundreds of processes that tests start compiles offloom's source anew.
     environment.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    # Or OpenBLAS's idle threads spin on the core of another test.
+    environment.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
     config.add_cleanup(cache.cleanup)
     config.add_cleanup(environment.undo)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):
     chosen = metafunc.config.getoption("devices")
     folder = metafunc.definition.path.parent.name
-    names = chosen.split(",") if chosen else targets.usual(folder)
+    names = chosen.split(",") if chosen else targets.usual(folder, metafunc.function.__name__)
     if not chosen and (marker := metafunc.definition.get_closest_marker("usually_on")):
         names = marker.args
     for fixture, own in (("device", names), ("accelerator", [n for n in names if n != "cpu"])):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -17,9 +18,17 @@ H100 = {"units": 132, "lanes_per_unit": 2048}
 """With this a small device gets the kernels of a large one."""
 
 
-def usual(folder):
-    """For the tests in a folder. Those of the front end cost much and gain little on devices."""
-    return ["cpu"] if folder in ("language", "library") else ["cpu", "opencl", DOUBLE]
+def usual(folder, test):
+    """What a test runs on without `--devices`, which has to fit in CI's time.
+
+    Those of the front end gain little on devices. The two accelerators share nearly all of
+    the compiler, so they divide the costliest folders between them.
+    """
+    if folder in ("language", "library"):
+        return ["cpu"]
+    if folder in ("promise", "irregular"):
+        return ["cpu", ("opencl", DOUBLE)[zlib.crc32(test.encode()) % 2]]
+    return ["cpu", "opencl", DOUBLE]
 
 
 def install_double():

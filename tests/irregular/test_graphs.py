@@ -43,6 +43,7 @@ def assert_like_scipy(g, m, device):
     assert graph.triangle_count(g, device=device) == triangles_of(m)
 
 
+@pytest.mark.usually_on("cpu", "opencl")
 def test_on_every_shape(device):
     for name in shapes.NAMES:
         m = shapes.matrix(name, size_for(device) // (8 if name == "star" else 1))

@@ -57,6 +57,7 @@ def assert_same(mine, theirs):
 
 @pytest.mark.parametrize("variant", [None, *VARIANTS])
 @pytest.mark.parametrize("function", [product, scatter, claim])
+@pytest.mark.usually_on("cpu", "opencl")
 def test_on_every_shape(device, function, variant):
     compiled = ol.jit(function, device=device, variant=variant)
     for name in shapes.NAMES:
@@ -73,6 +74,7 @@ def test_a_single_long_row_that_appends(device):
 
 
 @pytest.mark.parametrize("variant", [None, *VARIANTS])
+@pytest.mark.usually_on("cpu", "opencl", targets.DOUBLE)
 def test_rows_that_are_wrong(device, variant):
     compiled = ol.jit(product, device=device, variant=variant)
     starts, columns, values, x = arguments("power law", 40)
