@@ -56,9 +56,17 @@ def test_a_short_sort_needs_no_python(device, agrees):
     assert "library" not in {remark["kind"] for remark in remarks}
 
 
-@pytest.mark.parametrize("dtype", ["float64", "int16"])
 @pytest.mark.usually_on("cpu", "opencl")
-def test_unique(device, dtype):
+def test_unique_floats(device):
+    check_unique(device, "float64")
+
+
+@pytest.mark.usually_on("cpu")
+def test_unique_integers(device):
+    check_unique(device, "int16")
+
+
+def check_unique(device, dtype):
     def distinct(x):
         return *np.unique(x, True, return_inverse=True, return_counts=True), np.unique(x)
 

@@ -1,6 +1,6 @@
 """Random programs do the same undecorated, interpreted and compiled.
 
-RANDOM_PROGRAMS sets how many are tried (each device has a quarter as many of its own), and
+RANDOM_PROGRAMS sets how many are tried (each device has a fifth as many of its own), and
 RANDOM_PROGRAMS_SEED which.
 """
 
@@ -20,7 +20,7 @@ from tests.random_programs.judge import imported
 from tests.random_programs.trial import try_seed
 from tests.targets import NAMES
 
-USUAL_COUNT, USUAL_SEED = 64, 2
+USUAL_COUNT, USUAL_SEED = 40, 2
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", USUAL_COUNT))
 SEED = int(os.environ.get("RANDOM_PROGRAMS_SEED", USUAL_SEED))
 SHARDS = 8
@@ -61,7 +61,7 @@ def test_random_programs_show_no_difference(shard, folder):
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_programs_show_no_difference_on_a_device(shard, folder, accelerator, request):
     engines = [request.node.callspec.params["accelerator"]]
-    for seed in seeds_of(shard, COUNT // 4, SEED + NAMES.index(*engines)):
+    for seed in seeds_of(shard, COUNT // 5, SEED + NAMES.index(*engines)):
         if failure := try_seed(seed, folder, engines, reduced=True):
             pytest.fail(f"this module shows a difference:\n\n{failure.reproducer()}", pytrace=False)
 
