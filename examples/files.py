@@ -9,7 +9,7 @@ from tokenize import TokenError
 from typing import Any
 
 UNREADABLE = (OSError, ValueError, TypeError, OverflowError, SyntaxError, TokenError)
-"""NumPy raises all of these for a damaged file."""
+"""What NumPy may raise for a damaged file."""
 
 
 class Refused(Exception):
@@ -25,6 +25,11 @@ def positive(kind: type) -> Callable[[str], Any]:
     return number
 
 
+def cause(error: Exception) -> str:
+    """Without the number and the path that the system adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def keep_apart(source: Path, output: Path) -> None:
     with contextlib.suppress(OSError):
         if source.samefile(output):
@@ -38,7 +43,7 @@ def replace(path: Path, write: Callable[[Path], Any]) -> None:
         write(draft)
         draft.replace(path)
     except (OSError, ValueError) as error:
-        raise Refused(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise Refused(f"cannot write {path}: {cause(error)}") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import offloom as ol
-from examples.files import UNREADABLE, Refused, keep_apart, replace
+from examples.files import UNREADABLE, Refused, cause, keep_apart, replace
 from examples.imaging import filters, sorting
 
 FILTERS = "blur", "sobel", "median", "equalise", "edges"
@@ -53,9 +53,7 @@ def work(operation: str, source: Path, output: Path, devices: list[str]) -> None
     try:
         given = read_keys(source) if is_sort else read_picture(source)
     except (*UNREADABLE, MemoryError, Image.DecompressionBombError) as error:
-        raise Refused(
-            f"cannot read {source}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        raise Refused(f"cannot read {source}: {cause(error)}") from None
     start = time.perf_counter()
     result = sorting.sort(given, devices) if is_sort else apply(operation, given, devices)
     print(f"{operation} took {time.perf_counter() - start:.2f} s, with compiling")

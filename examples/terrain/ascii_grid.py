@@ -17,13 +17,14 @@ def read(path: Path) -> tuple[np.ndarray, float | None, Affine]:
     """The values, the one that marks a gap, and their place."""
     header: dict[str, float] = {}
     with path.open(encoding="utf-8-sig") as file:
-        lines = enumerate((line.lower().replace(",", ".").split() for line in file), 1)
+        split = (line.lower().replace(",", ".").split() for line in file)
+        lines = ((at, words) for at, words in enumerate(split, 1) if words)
         for at, words in lines:
-            if words and words[0] not in KEYS:
+            if words[0] not in KEYS:
                 break
-            if words and (len(words) != 2 or words[0] in header):
+            if len(words) != 2 or words[0] in header:
                 raise ValueError(f"line {at}: {words[0]} must have one value")
-            header |= {words[0]: numbers(words[1:], at)[0]} if words else {}
+            header[words[0]] = numbers(words[1:], at)[0]
         else:
             raise ValueError("it has no heights")
         values = np.concatenate([numbers(row, at) for at, row in chain([(at, words)], lines)])

@@ -79,17 +79,17 @@ def read_ascii(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine, CR
 
 def projection_beside(path: Path) -> CRS | None:
     """GDAL reads the older kind of `.prj` file only beside a grid, so it is given a tiny one."""
-    for beside in filter(Path.is_file, map(path.with_suffix, (".prj", ".PRJ"))):
-        with tempfile.TemporaryDirectory() as folder:
-            ascii_grid.write(
-                grid := Path(folder, "grid.asc"), np.ones((1, 1)), 0, Affine.scale(2, -2), None
-            )
-            grid.with_suffix(".prj").write_text(beside.read_text("utf-8-sig").strip(), "utf-8")
-            with rasterio.open(grid) as file:
-                if not file.crs:
-                    raise ValueError(f"{beside} names no known projection")
-                return file.crs
-    return None
+    beside = next(filter(Path.is_file, map(path.with_suffix, (".prj", ".PRJ"))), None)
+    if beside is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        grid = Path(folder, "grid.asc")
+        ascii_grid.write(grid, np.ones((1, 1)), 0, Affine.scale(2, -2), None)
+        grid.with_suffix(".prj").write_text(beside.read_text("utf-8-sig").strip(), "utf-8")
+        with rasterio.open(grid) as file:
+            if not file.crs:
+                raise ValueError(f"{beside} names no known projection")
+            return file.crs
 
 
 def read_tiff(path: Path, nodata: float | None) -> tuple[np.ndarray, Affine | None, CRS | None]:

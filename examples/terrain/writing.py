@@ -12,7 +12,7 @@ import rasterio
 from matplotlib.image import imsave
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from examples.files import Refused
+from examples.files import Refused, cause
 from examples.terrain import ascii_grid
 from examples.terrain.grid import Terrain
 from examples.terrain.reading import RASTERS, Place
@@ -39,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
             if replaced and draft.suffix in RASTERS:
                 path.with_name(path.name + ".aux.xml").unlink(missing_ok=True)
     except (OSError, RasterioError) as error:
-        raise Refused(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise Refused(f"cannot write {path}: {cause(error)}") from None
 
 
 def write_grid(path: Path, values: np.ndarray, terrain: Terrain, place: Place) -> None:
