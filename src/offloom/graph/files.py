@@ -26,6 +26,8 @@ _BLOCK = 16_384
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = ValueError, TypeError, OverflowError, OSError, csv.Error, zlib.error, lzma.LZMAError
 _QUOTED = re.compile(r'"[^"]*"')
+_REMARK = re.compile(r'\s#\s[^"]*$')
+"""At the end of a line. Any other "#" may be part of a label."""
 _HEADINGS = (
     re.compile(r"(source|src|from|tail)(_?(node|vertex))?(_?id)?|[ui]|node_?1", re.IGNORECASE),
     re.compile(
@@ -87,7 +89,8 @@ class _Lines:
     def __iter__(self) -> Iterator[str]:
         for self.number, line in self._lines:  # noqa: B020
             # A tab at the start may end an empty field.
-            self.text = line.rstrip().rstrip(",;").removesuffix(" {}").lstrip(" ")
+            bare = _REMARK.sub("", line) if "#" in line else line
+            self.text = bare.rstrip().rstrip(",;").removesuffix(" {}").lstrip(" ")
             if self.text and self.text.lstrip()[0] not in "#%":
                 yield self.text
 
@@ -100,8 +103,9 @@ def _edge_list(file: Iterator[str], directed: bool, weight: str | None) -> Graph
     if line is None:
         raise ValueError("the file has no edges")
     delimiter = _delimiter(line, heading)
-    names, width = _fields(heading, delimiter), len(_fields(line, delimiter))
-    if width == len(names) + 1 > 2 and line.startswith('"1"'):
+    names = _fields(heading, delimiter if delimiter and delimiter in heading else None)
+    width = len(_fields(line, delimiter))
+    if width == len(names) + 1 > 2 and re.match(r'"1"|"\d+".[^"]', line):
         names.insert(0, "")  # R numbers its rows, in a column without a heading.
     columns = _named_columns(names, weight) if names or weight else [0, 1, 2][: max(width, 2)]
     layout = _Layout(delimiter, columns, len(names) or width, is_headed=bool(names))
@@ -126,6 +130,7 @@ class _Layout(NamedTuple):
 
     def parsed(self, lines: Iterable[str], vertex: type, is_ragged: bool) -> list[Any]:
         kinds = dict(zip(self.columns, (vertex, vertex, float), strict=False))
+        has_labels = self.is_headed and self.width > len(kinds)
         taken = sorted(kinds) if is_ragged else range(self.width)
         with warnings.catch_warnings(action="error"):
             # It warns of a block without edges, and before NumPy 2.3 of a fraction as an integer.
@@ -133,7 +138,7 @@ class _Layout(NamedTuple):
             table = np.loadtxt(
                 lines,
                 [(str(at), kinds.get(at, "U1")) for at in taken],
-                comments=None if self.delimiter and self.width > len(kinds) else "#",
+                comments=None if has_labels and self.delimiter else "#",
                 delimiter=self.delimiter,
                 usecols=taken if is_ragged else None,
                 ndmin=1,
@@ -143,6 +148,10 @@ class _Layout(NamedTuple):
 
     def fitting(self, line: str) -> str:
         """A field too many, or one too few between blanks, would shift those after it."""
+        if self.delimiter == "\t" and "\t" not in line and len(line.split()) == self.width:
+            return "\t".join(line.split())
+        if not self.is_headed:
+            return line
         count = len(_fields(line, self.delimiter))
         if count > self.width or (count < self.width and not self.delimiter):
             raise ValueError
@@ -156,7 +165,7 @@ def _edges(block: list[str], before: int, layout: _Layout) -> list[Any]:
     if 0 in columns or not any(map("".join(block).count, "#%")):
         with contextlib.suppress(ValueError):
             found = layout.parsed(block, np.int32, is_ragged=False)
-    lines = map(layout.fitting, tidied) if layout.is_headed else tidied
+    lines = map(layout.fitting, tidied)
     try:
         found = found or layout.parsed(lines, float, is_ragged=layout.width > len(columns))
     except ValueError:
@@ -174,9 +183,10 @@ def _edges(block: list[str], before: int, layout: _Layout) -> list[Any]:
 
 def _delimiter(line: str, heading: str = "") -> str | None:
     """None stands for blanks. Tabs count as such, unless a field between them may be empty."""
-    bare = _QUOTED.sub("q", heading or line).partition("#")[0]
-    if mark := next((mark for mark in ";," if mark in bare), None):
-        return mark
+    for text in heading, "" if "\t" in heading else line:
+        bare = _QUOTED.sub("q", text).partition("#")[0]
+        if mark := next((mark for mark in ";," if mark in bare), None):
+            return mark
     names, fields = _fields(heading, "\t"), _fields(line, "\t")
     if heading:
         fits = all(fields) or len(fields) <= len(names)
@@ -186,7 +196,7 @@ def _delimiter(line: str, heading: str = "") -> str | None:
 
 def _fields(line: str, delimiter: str | None) -> list[str]:
     if delimiter:
-        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
+        return [field.strip(' \t"') for field in next(csv.reader([line], delimiter=delimiter), [])]
     words = re.findall(r'"[^"]*"|#.*|[^\s#]+', line)
     return [word.strip('"') for word in words if word[0] != "#"]
 
