@@ -64,6 +64,16 @@ def test_the_first_call_is_shared_and_right(pair, function, arguments):
     assert p.to_dict()["totals"]["launches"]
 
 
+def test_no_element_needs_a_message_of_its_own(pair):
+    def columns(u):
+        w = u[2:] - u[:-2]
+        return (w * w).sum(axis=0), abs(w).max()
+
+    report = str(ol.jit(columns, device=pair).explain(grid(150, 90)))
+    assert "is split by the rows of 'w'" in report and "runs on the rank" not in report
+    Agreement(pair)(columns, grid(150, 90), rtol=1e-14)
+
+
 def test_a_device_gets_only_its_rows_and_their_halo():
     def smooth(u, v):
         v[1:-1] = u[2:] + u[:-2]

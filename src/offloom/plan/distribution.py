@@ -265,9 +265,11 @@ class _Sharer:
     def _allowed(self, piece: Piece) -> Piece:
         """Not if a loop around it would go through the rows with a message for each."""
         if piece.numbers or piece.outputs or piece.may_fail or not piece.is_aligned:
+            in_turn = {loop.index for loop in self.owners.around}
             for loop in self.owners.around:
                 is_over_rows = self.owners.moves_with(piece.home.row, loop.index)
-                if is_over_rows and not any(map(self._sweeps, walk(loop.body))):
+                cut = (s for s in walk(loop.body) if isinstance(s, Loop) and s.index not in in_turn)
+                if is_over_rows and not any(map(self._sweeps, cut)):
                     raise self.refusals[loop.index]
         return piece
 
@@ -291,6 +293,8 @@ class _Sharer:
             is_map = loop.parallel and not loop.reductions
             if is_map and len(parts := distribute(loop, lambda _: True)) > 1:
                 return [*parts]
+        if self.planner.options.shared and self._sweeps(loop):
+            raise refusal  # Devices do better to hold an array whole than to take rows in turn.
         self.refusals[loop.index] = refusal
         try:
             return self._in_turn(replace(loop, parallel=False, reductions=()))
