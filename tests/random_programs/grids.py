@@ -12,7 +12,7 @@ def kernel(w):
     return w.attempt(
         forms
         | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
-        | {column: 1.5, rows: 3, batch: 2}
+        | {column: 1.5, rows: 3, own_rows: 3, batch: 2}
     )
 
 
@@ -301,6 +301,43 @@ def rows(w):
         w.emit(f"        {line}")
     for line in w.random.sample(after, w.pick([1, 2])):
         w.emit(f"    {line}")
+    return True
+
+
+def own_rows(w):
+    """Each iteration changes its own row, unless the bounds or a subscript go astray."""
+    type_, (count,) = _type(w), _extents(w, 1)
+    starts, lengths, i, j, low, high = map(w.fresh, ["starts", "lengths", "i", "j", "s", "s"])
+    w.emit(f"{lengths} = {_grid(w, 'int64', [count], kept=False)} % {w.pick([3, 13])}")
+    w.emit(f"{starts} = np.cumsum({lengths}).astype(np.{w.pick(['int64', 'int32', 'int16'])})")
+    size = w.fresh("e")
+    w.emit(f"{size} = int({starts}[-1]) + 16")
+    a, b = (_grid(w, type_, [size, *columns]) for columns in [w.pick([[], [], ["3"]])] * 2)
+    if w.chance(0.3):
+        w.emit(w.pick([f"{starts}[3] = 0", f"{starts}[0] = -2", f"{starts}[1] = {starts}[4]"]))
+    ends = [f"{starts}[{i} + 1]"] * 4 + [f"{starts}[1:][{i}]", f"{starts}[{i}] + 1"]
+    ends += [f"{starts}[{i}] + {lengths}[{i} + {step}]" for step in (1, 1, 0)]
+    w.emit(f"for {i} in {w.pick(['range(', 'range(', 'range(2, '])}{count} - 1):")
+    w.emit(f"    {low}, {high} = {starts}[{i}], {w.pick(ends)}")
+
+    def item(array, at):
+        return f"{array}[{at}{w.pick([''] * 6 + [' - 1', ' + 1'])}]"
+
+    for _ in range(w.pick([1, 1, 2])):
+        target, source, update = w.pick([a, b]), w.pick([a, b]), w.pick(["=", "+=", "*="])
+        loops = {f"{low}, {high}": j, f"{low} + 1, {high}": j, f"{low}, {high} - 1": j}
+        loops |= {f"{high} - {low}": f"{low} + {j}", f"{high} - 1, {low} - 1, -1": j}
+        if (bounds := w.pick([*loops, f"{low}, {high}", None, None])) is None:
+            row = f"[{low} : {high}{w.pick([''] * 5 + [' + 1', ' : 2'])}]"
+            value = w.pick([f"{source}{row}", f"{source}{row}[::-1]", f"np.{type_}({i} % 5)"])
+            w.emit(f"    {target}{row} {update} {value}")
+        else:
+            w.emit(f"    for {j} in range({bounds}):")
+            at, test = loops[bounds], w.pick(["", "", f"if {j} % 3: "])
+            value = f"{item(source, w.pick([at, at, at, low]))} - np.{type_}({i} % 3)"
+            w.emit(f"        {test}{item(target, w.pick([at] * 5 + [low]))} {update} {value}")
+    if w.chance(0.3):
+        w.emit(f"    if {w.pick([f'{low} < {high}'] * 3 + ['True'])}: {item(a, low)} = 7")
     return True
 
 

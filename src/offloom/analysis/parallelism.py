@@ -65,6 +65,8 @@ def reductions_if_parallel(
                 continue
             if aliases.may_share(array, other) or array in dependences.varying:
                 return obstacle
+            if array in loop.apart:
+                continue
             if found := reduction_operators(loop.body, {array}, exact):
                 operators |= found
             elif (

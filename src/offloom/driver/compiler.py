@@ -32,6 +32,7 @@ from offloom.plan.contractions import block_contractions
 from offloom.plan.distribution import share_among_ranks
 from offloom.plan.explicit import isolate_kernels
 from offloom.plan.offload import offload
+from offloom.plan.own_rows import inspect_rows
 from offloom.plan.placement import place_data
 from offloom.plan.planner import Planner
 from offloom.plan.recursion import lower_recursion
@@ -121,12 +122,13 @@ _FOR_THE_HOST: tuple[Pass, ...] = (
     choose_streaming_stores,
 )
 _FOR_RANKS = (*_ISOLATING, *_ANALYSING, *_FUSING, share_among_ranks)
-PASSES = (*_ISOLATING, *_ANALYSING, *_FUSING, *_FOR_THE_HOST)
+PASSES = (*_ISOLATING, *_ANALYSING, *_FUSING, inspect_rows, *_FOR_THE_HOST)
 DEVICE_PASSES = (
     *_ISOLATING,
     *_ANALYSING,
     device_loops.recompute_temporaries,
     *_FUSING,
+    inspect_rows,
     *_FOR_DEVICES,
     *_FOR_THE_HOST,
 )

@@ -207,6 +207,8 @@ class Loop:
     """Chosen last: each vector asks for the memory some way after these."""
     declared: bool = False
     """`parallel` and `reductions` are the user's word, which no analysis is to question."""
+    apart: tuple[ArrayVar, ...] = ()
+    """Tested just before it: no two iterations use the same element of any of these."""
     tasks: bool = False
     """Its iterations are calls of a recursive function, whose work no model can tell."""
     level: Level | None = None

@@ -96,6 +96,7 @@ class _Printer:
                 heading = f"for {value(index)} in {self._operand(start)}..{self._operand(stop)}"
                 marks += [f"reduce({op} {value(target)})" for target, op in statement.reductions]
                 marks += [f"scan({op} {value(target)})" for target, op in statement.scans]
+                marks += [f"apart({value(array)})" for array in statement.apart]
                 marks += [f"stream({value(array)})" for array in statement.streams]
                 marks += [f"{statement.ends} ends"] * bool(statement.ends)
                 return " ".join([heading, *marks]) + ":"

@@ -221,6 +221,13 @@ def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     return stmt
 
 
+def with_less(loop: Loop, body: Body) -> Loop:
+    """The loop around what is left of its body, without the reductions that have gone."""
+    changed = assigned_in(body) | written_arrays(body)
+    kept = tuple(reduction for reduction in loop.reductions if reduction.target in changed)
+    return replace(loop, body=body, reductions=kept)
+
+
 def map_statements(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     """Replaces each statement by any number of others, innermost first."""
 
@@ -338,7 +345,8 @@ def substitute(body: Body, replacements: Mapping[Any, Source]) -> Body:
                 tuple(Reduction(rule(target), operator) for target, operator in group)
                 for group in (stmt.reductions, stmt.scans)
             )
-            stmt = replace(stmt, index=rule(stmt.index), reductions=reductions, scans=scans)
+            index, apart = rule(stmt.index), _rewrite_all(stmt.apart, rule)
+            stmt = replace(stmt, index=index, reductions=reductions, scans=scans, apart=apart)
         elif isinstance(stmt, Launch):
             stmt = replace(stmt, index=rule(stmt.index))
         elif isinstance(stmt, Call):

@@ -47,6 +47,7 @@ from offloom.ir.traverse import (
     used_in,
     variables,
     walk,
+    with_less,
 )
 from offloom.plan.costs import is_bounded_by_memory, walks_along
 from offloom.plan.planner import Planner
@@ -182,10 +183,7 @@ def keep_declared(function: Function, planner: Planner) -> Function:
     """Drops the declared reductions whose updates have turned out to be dead."""
 
     def change(stmt: Stmt) -> Iterable[Stmt]:
-        if not (isinstance(stmt, Loop) and stmt.reductions):
-            return (stmt,)
-        updated = assigned_in(stmt.body)
-        return (replace(stmt, reductions=tuple(r for r in stmt.reductions if r.target in updated)),)
+        return (with_less(stmt, stmt.body) if isinstance(stmt, Loop) and stmt.reductions else stmt,)
 
     return replace(function, body=map_statements(function.body, change))
 
@@ -326,15 +324,17 @@ def promote_elements(function: Function, planner: Planner) -> Function:
             ):
                 result += promote(stmt, around, facts, aliases)
             elif has_loop([stmt]):
-                shared = (
-                    [stmt] if isinstance(stmt, Loop) and (stmt.parallel or stmt.unordered) else []
-                )
+                shared = [stmt] if isinstance(stmt, Loop) and _may_be_shared(stmt) else []
                 result.append(descend(stmt, facts, partial(visit, around=(*around, *shared))))
             else:
                 result.append(stmt)
         return tuple(result)
 
     return replace(function, body=visit(function.body, ()))
+
+
+def _may_be_shared(loop: Loop) -> bool:
+    return loop.parallel or loop.unordered or bool(loop.apart)
 
 
 def _is_free(loop: Loop) -> bool:

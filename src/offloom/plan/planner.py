@@ -39,6 +39,9 @@ class Planner:
     recursions: set[Span] = field(default_factory=set)
     """The loops that stand for them are not the user's, so little is said of those."""
 
+    unspoken: set[Span] = field(default_factory=set)
+    """Of code that the user did not write, and of which nothing is said."""
+
     has_ranks: bool = False
     """Until the function is shared out, what is decided may not depend on the device."""
     outcomes: list[Outcome] = field(default_factory=list)
@@ -61,7 +64,7 @@ class Planner:
         return self.obstacles.get(loop.span, IN_ORDER)
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
-        if span in self.recursions and kind != "parallel":
+        if span in self.unspoken or (span in self.recursions and kind != "parallel"):
             return
         where = "on the host, " * (self.has_offloaded and kind in _OF_THE_HOST)
         self.remarks.append(Remark(span, kind, where + message))

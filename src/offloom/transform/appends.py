@@ -48,6 +48,7 @@ from offloom.ir.traverse import (
     substitute,
     used_in,
     walk,
+    with_less,
     written_arrays,
 )
 from offloom.ir.types import I64, INDEX
@@ -168,9 +169,8 @@ def with_counters(loop: Loop, aliases: Aliases, failure: int) -> Body | Refusal:
 
 def _counting(loop: Loop, count: Var) -> Loop:
     """With the marks that suit what is left of it."""
-    changed = assigned_in(loop.body)
-    kept = (own for own in (*loop.reductions, Reduction(count, "add")) if own.target in changed)
-    return replace(loop, reductions=tuple(kept) if loop.parallel else ())
+    reductions = (*loop.reductions, Reduction(count, "add")) if loop.parallel else ()
+    return with_less(replace(loop, reductions=reductions), loop.body)
 
 
 def _most_appends(loop: Loop, items: Growing, aliases: Aliases, code: Sketch) -> Expr | None:

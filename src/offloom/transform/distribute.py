@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
+from offloom.ir.make import TRUE
 from offloom.ir.nodes import Body, If, Let, Loop, Stmt, Var
-from offloom.ir.traverse import clone, defined_in, free_in, has_loop, is_stable, variables
+from offloom.ir.traverse import (
+    clone,
+    defined_in,
+    free_in,
+    has_loop,
+    is_stable,
+    variables,
+    with_less,
+)
 
 
 def is_definition(stmt: Stmt) -> bool:
@@ -60,11 +68,11 @@ def unswitch(loop: Loop) -> If | None:
                 () if all(isinstance(stmt, Let) for stmt in body) else (copy_of(loop, body),)
                 for body in arms
             )
-            return If(condition, first, second, branch.span)
+            return If(condition, first, () if condition == TRUE else second, branch.span)
     return None
 
 
 def copy_of(loop: Loop, body: Body) -> Loop:
-    (copy,) = clone((replace(loop, body=body),))
+    (copy,) = clone((with_less(loop, body),))
     assert isinstance(copy, Loop)
     return copy

@@ -111,4 +111,4 @@ def fuse(first: Loop, second: Loop, facts: Facts, aliases: Aliases) -> Loop | Re
         for others in theirs:
             if obstacle := dependences.between(accesses, others):
                 return obstacle
-    return replace(fused, unordered=False)
+    return replace(fused, unordered=False, apart=())

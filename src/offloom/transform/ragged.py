@@ -35,7 +35,6 @@ from offloom.ir.nodes import (
 )
 from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import (
-    assigned_in,
     bodies,
     clone,
     contains,
@@ -44,6 +43,7 @@ from offloom.ir.traverse import (
     map_bodies,
     used_in,
     walk,
+    with_less,
 )
 from offloom.ir.types import I64, INDEX
 from offloom.transform.foresight import foreseen
@@ -177,10 +177,7 @@ class Ragged:
             merge = merging(scalars, places, number, stop, inner)  # type: ignore[arg-type]
             return (*own.body, replace(merge, start=first)) if scalars else ()
 
-        body = with_rows(loop.body, merged)
-        changed = assigned_in(body) | written_in(body)
-        kept = tuple(r for r in loop.reductions if r.target in changed)
-        (finishing,) = clone((replace(loop, body=body, reductions=kept),))
+        (finishing,) = clone((with_less(loop, with_rows(loop.body, merged)),))
         measuring, pieces = code.body
         assert isinstance(measuring, Loop) and isinstance(pieces, Loop)
         assert isinstance(finishing, Loop)

@@ -39,6 +39,7 @@ from offloom.ir.traverse import (
 )
 from offloom.ir.types import F64, I64
 from offloom.plan import loops
+from offloom.plan.own_rows import inspect_rows
 from offloom.plan.planner import Planner
 from offloom.support import settings
 from offloom.support.boundary import LARGEST_EXTENT, Options
@@ -230,7 +231,8 @@ def _optimised(function: Function, planner: Planner) -> Function:
     if len(nodes_in(function.body)) > _LARGEST_ANALYSED:
         raise Unsupported(span, "it is too large to analyse")
     try:
-        for run in PASSES:
+        # Rows are inspected within the extents of their arrays, which C does not give.
+        for run in (own for own in PASSES if own is not inspect_rows):
             function = run(function, planner)
             if settings.dump_ir():
                 dump(run.__name__, function)
