@@ -74,6 +74,24 @@ def test_no_element_needs_a_message_of_its_own(pair):
     Agreement(pair)(columns, grid(150, 90), rtol=1e-14)
 
 
+def test_sparse_rows_are_shared_by_their_results_and_not_one_by_one(pair):
+    def label(starts, values, y):
+        for i in range(len(y)):
+            for j in range(starts[i], starts[i + 1]):
+                values[j] = i
+
+    def add_up(starts, values, y):
+        for _ in range(30):
+            for i in range(len(y)):
+                for j in range(starts[i], starts[i + 1]):
+                    y[i] += values[j]
+
+    given = np.arange(0, 303, 3), np.arange(300), np.zeros(100, int)
+    assert ol.jit(label, device=pair).explain(*given).alone
+    assert "is split by the rows of 'y'" in str(ol.jit(add_up, device=pair).explain(*given))
+    Agreement(pair)(label, *given)
+
+
 def test_a_device_gets_only_its_rows_and_their_halo():
     def smooth(u, v):
         v[1:-1] = u[2:] + u[:-2]

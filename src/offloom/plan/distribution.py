@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, islice
@@ -293,7 +293,8 @@ class _Sharer:
             is_map = loop.parallel and not loop.reductions
             if is_map and len(parts := distribute(loop, lambda _: True)) > 1:
                 return [*parts]
-        if self.planner.options.shared and self._sweeps(loop):
+        cut = (s for s in walk(loop.body) if isinstance(s, Loop) and self._is_over_rows(s))
+        if self.planner.options.shared and (self._sweeps(loop) or self._are_uneven(cut, loop)):
             raise refusal  # Devices do better to hold an array whole than to take rows in turn.
         self.refusals[loop.index] = refusal
         try:
@@ -303,15 +304,26 @@ class _Sharer:
                 raise refusal from None
             raise
 
+    def _without_data(self, stmt: Stmt) -> Bounds:
+        """To it, what is made of counters and of values from outside the statement is outer."""
+        counters = {loop.index for loop in walk([stmt]) if isinstance(loop, Loop)}
+        return Bounds(self.facts, defined_in([stmt]) - counters)
+
+    def _are_uneven(self, inner: Iterable[Loop], outer: Stmt) -> bool:
+        """Whether the bounds of any of the loops are data that the outer statement looks up."""
+        ends = (self.facts.symbols.polynomial(end) for s in inner for end in (s.start, s.stop))
+        return not all(map(self._without_data(outer).is_outer, ends))
+
+    def _is_over_rows(self, loop: Loop) -> bool:
+        accesses = self.owners.accesses(loop.body)
+        return any(self.owners.moves_with(access.indices[0], loop.index) for access in accesses)
+
     def _sweeps(self, stmt: Stmt) -> bool:
         """Whether it is a parallel loop over more than a few rows."""
         return (
             isinstance(stmt, Loop)
             and stmt.parallel
-            and any(
-                self.owners.moves_with(a.indices[0], stmt.index)
-                for a in self.owners.accesses(stmt.body)
-            )
+            and self._is_over_rows(stmt)
             and self.facts.interval(make.trips(stmt.start, stmt.stop))[1] > NEAR
         )
 
@@ -410,14 +422,12 @@ class _Sharer:
         written = {self.arrays.families.of(array) for array in written_in(loop.body)}
         for piece in pieces:
             inner = [stmt for stmt in walk([piece.stmt]) if isinstance(stmt, Loop)]
-            counters = Bounds(self.facts, defined_in([piece.stmt]) - {s.index for s in inner})
-            ends = (self.facts.symbols.polynomial(e) for s in inner[1:] for e in (s.start, s.stop))
             if (
                 piece.home.span is None
                 or piece.numbers
                 or piece.outputs
                 or contains([piece.stmt], Check | Return | Repeat)
-                or not all(map(counters.is_outer, ends))
+                or self._are_uneven(inner[1:], piece.stmt)
                 or any(
                     d.ratio != 1 or (d.wraps and self.arrays.families.of(d.array) in written)
                     for d in piece.home.distances
