@@ -12,7 +12,7 @@ def kernel(w):
     return w.attempt(
         forms
         | {front: 3, passes: 2, search: 1.5, histogram: 1, transposition: 0.7, pivots: 1.5}
-        | {column: 1.5, rows: 3, own_rows: 3, batch: 2}
+        | {column: 1.5, rows: 3, own_rows: 3, collecting: 2, batch: 2}
     )
 
 
@@ -338,6 +338,26 @@ def own_rows(w):
             w.emit(f"        {test}{item(target, w.pick([at] * 5 + [low]))} {update} {value}")
     if w.chance(0.3):
         w.emit(f"    if {w.pick([f'{low} < {high}'] * 3 + ['True'])}: {item(a, low)} = 7")
+    return True
+
+
+def collecting(w):
+    """Appends from a nest, whose other statements may or may not order its iterations."""
+    type_, extents = _type(w), _extents(w, 2)
+    a, (i, j, first, second, total) = _grid(w, type_, extents), map(w.fresh, "iills")
+    w.emit(f"{first}, {second}, {total} = [np.{type_}(1)], [0], 0")
+    item = f"{a}[{i}, {j}]"
+    steps = [f"{first}.append({item})", f"if {item} > 6: {second}.append({i} - {j})"] * 3
+    steps += [f"{second}.extend([{j}, {i}])", f"{total} += {j}", f"{item} += np.{type_}(1)"]
+    steps += [f"if {item} == 4: {w.pick(['continue', 'break'])}", f"{item} = {a}[{i} - 1, {j}]"]
+    steps += [f"{second}.append({w.pick([total, f'len({first})', f'{second}[-1]'])})"]
+    w.emit(f"for {i} in range({extents[0]}):")
+    w.emit(f"    for {j} in range({w.pick([extents[1], f'{i} % 5', '3'])}):")
+    for line in w.random.sample(steps, w.pick([1, 2, 3])):
+        w.emit(f"        {line}")
+    if w.chance(0.3):
+        w.emit(f"    {second}.append(-{i})")
+    w.results += [Result(f"np.array({first})"), Result(f"np.array({second})"), Result(total)]
     return True
 
 

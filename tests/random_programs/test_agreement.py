@@ -20,7 +20,7 @@ from tests.random_programs.judge import imported
 from tests.random_programs.trial import try_seed
 from tests.targets import NAMES
 
-USUAL_COUNT, USUAL_SEED = 40, 2
+USUAL_COUNT, USUAL_SEED = 48, 5
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", USUAL_COUNT))
 SEED = int(os.environ.get("RANDOM_PROGRAMS_SEED", USUAL_SEED))
 SHARDS = 8

@@ -20,7 +20,7 @@ from offloom.ir.atomics import alone
 from offloom.ir.evaluation import RING_OPERATORS, operator_for
 from offloom.ir.memory import Fault, Reference, allocate, borrow
 from offloom.ir.printer import show
-from offloom.ir.traverse import defined_in
+from offloom.ir.traverse import defined_in, walk
 from offloom.ir.types import BOOL, INDEX
 
 __all__ = ["Fault", "Host", "run"]
@@ -246,7 +246,8 @@ class _Machine:
     def _loop(self, loop: ir.Loop) -> _Action:
         values, index, once = self._values, loop.index, self.body(loop.body)
         bounds = self._indices([loop.start, loop.stop])
-        backwards = loop.parallel and not loop.reductions
+        appends = any(isinstance(stmt, ir.Block) and stmt.appends for stmt in walk(loop.body))
+        backwards = loop.parallel and not loop.reductions and (loop.unordered or not appends)
 
         def count() -> int | None:
             indices = range(*bounds())

@@ -37,7 +37,7 @@ from offloom.lower.unordered import on_threads
 from offloom.plan.kernels import with_polls
 from offloom.plan.loops import hoist_checks
 from offloom.plan.planner import Planner
-from offloom.transform import group_arrays, lane_loops, levels
+from offloom.transform import appends, group_arrays, lane_loops, levels
 from offloom.transform.canonical import canonical
 from offloom.transform.dead_code import remove_dead_code
 from offloom.transform.enclose import opened
@@ -75,7 +75,7 @@ class _Lowering:
 
     def kernel(self, call: Call) -> Body:
         numbers, loop, results = opened(call)
-        if loop.unordered:
+        if loop.unordered or appends.lists_of(loop):
             return (
                 *numbers,
                 *on_threads(loop, self.aliases, self.planner, self.out_of_memory),

@@ -108,7 +108,8 @@ class Split:
     def statements(self) -> Body:
         loop, span = self.loop, self.span
         first, end = self._uneven_range(self.boundary) if self.boundary else self._even_range()
-        if self.body is not loop.body:
+        # What `own` holds so far are lists, whose appends order a part's iterations.
+        if self.body is not loop.body or self.own:
             loop = replace(loop, body=self.body, parallel=False, declared=False, reductions=())
         for target, operator in self.loop.reductions:
             if isinstance(target, Var):

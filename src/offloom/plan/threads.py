@@ -13,6 +13,7 @@ from offloom.ir.traverse import bodies, has_loop, nodes_in, variables, walk
 from offloom.ir.types import F64, INDEX
 from offloom.plan import costs
 from offloom.plan.planner import Planner
+from offloom.transform.appends import is_append
 from offloom.transform.interchange import inner_loop
 from offloom.transform.unroll import is_short
 
@@ -34,6 +35,12 @@ class Homebound:
 
     def _visit(self, body: Body) -> None:
         for stmt in body:
+            if (
+                isinstance(stmt, Call)
+                and stmt.kernel
+                and any(map(is_append, walk(stmt.kernel.body)))
+            ):
+                continue
             if isinstance(stmt, Call) and stmt.label:
                 self._found.update(
                     self.families.of(v)

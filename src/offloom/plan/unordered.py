@@ -1,4 +1,4 @@
-"""`prange` loops that have atomic operations, or that append to lists.
+"""Parallel loops that have atomic operations, or that append to lists.
 
 The passes for plain loops know neither, so such a loop waits in a `Call` until it is lowered.
 Anywhere else one thread does those things, as plain loads and stores.
@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from offloom.analysis.aliasing import Aliases
 from offloom.analysis.context import descend, in_order
 from offloom.analysis.facts import Facts
-from offloom.analysis.parallelism import reductions_if_parallel
+from offloom.analysis.parallelism import reductions_if_parallel, scalar_reductions
 from offloom.ir.atomics import alone
 from offloom.ir.nodes import (
+    Alloc,
+    Assign,
     Atomic,
     Body,
     Call,
@@ -30,6 +33,7 @@ from offloom.ir.nodes import (
 from offloom.ir.traverse import (
     allocations,
     bodies,
+    contains,
     defined_in,
     free_in,
     map_bodies,
@@ -44,6 +48,9 @@ from offloom.transform import appends
 from offloom.transform.enclose import enclosed, for_one_thread, opened
 from offloom.transform.localise import localise
 from offloom.transform.simplify import simplify
+from offloom.transform.unroll import is_short
+
+_SHORT = 8
 
 
 def _is_special(stmt: Stmt) -> bool:
@@ -57,6 +64,7 @@ def _plain(stmt: Stmt) -> Body:
 def isolate_unordered(function: Function, planner: Planner) -> Function:
     if not any(map(_is_special, walk(function.body))):
         return function
+    given = function
     function = simplify(replace(function, body=localise(function.body, {}, set(), set())))
     used = set(used_in(function.body))
 
@@ -69,21 +77,50 @@ def isolate_unordered(function: Function, planner: Planner) -> Function:
 
     function = replace(function, body=map_statements(function.body, without_unused))
     function = loops.hoist_checks(loops.expose_reductions(function, planner), planner)
-    facts, aliases = Facts.at_entry(function), Aliases(function)
+    facts, aliases, hidden = Facts.at_entry(function), Aliases(function), list[Loop]()
 
-    def visit(body: Body) -> Body:
+    def visit(body: Body, is_alone: bool) -> Body:
+        """`is_alone` if no loop around it may still become parallel, which a call would prevent."""
         result: list[Stmt] = []
         for stmt in in_order(body, facts):
-            if isinstance(stmt, Loop) and stmt.unordered and _is_shared(stmt):
+            if isinstance(stmt, Loop) and (
+                _is_shared(stmt) if stmt.unordered else is_alone and _collects(stmt)
+            ):
                 if marked := _declared(stmt, facts, aliases, planner):
+                    hidden.append(marked)
                     result += enclosed(marked, aliases, function.out_of_memory, "pure")
                     continue
                 stmt = replace(stmt, unordered=False)
                 facts.symbols.undefine(defined_in([stmt]))
-            result += _plain(descend(stmt, facts, visit) if bodies(stmt) else stmt)
+            inside = is_alone and (not isinstance(stmt, Loop) or _is_serial(stmt))
+            inner = partial(visit, is_alone=inside)
+            result += _plain(descend(stmt, facts, inner) if bodies(stmt) else stmt)
         return tuple(result)
 
-    return replace(function, body=visit(function.body))
+    # A call takes whole arrays, of which a device or a rank might send only a part.
+    body = visit(function.body, not (planner.gpu or planner.has_ranks or planner.recursions))
+    if hidden or contains(given.body, Atomic | Swap):
+        return replace(function, body=body)
+    return replace(given, body=map_statements(given.body, _plain))
+
+
+def _is_serial(loop: Loop) -> bool:
+    return isinstance(scalar_reductions(loop, exact=False), Refusal)
+
+
+def _collects(loop: Loop) -> bool:
+    """Whether a plain loop that appends would gain from threads, and lose nothing in a call."""
+    if not appends.lists_of(loop) or is_short(loop, _SHORT):
+        return False
+    rest = appends.without_appends(loop).body
+    busy = {s.index for s in walk(loop.body) if isinstance(s, Loop) and appends.lists_of(s)}
+    inner = (s for s in walk(rest) if isinstance(s, Loop) and s.index not in busy)
+    return (
+        all(is_short(own, _SHORT) for own in inner)
+        and not contains(rest, Atomic | Swap)
+        and not any(isinstance(s, Loop) and s.unordered for s in walk(rest))
+        and not any(isinstance(s, Let | Assign) and isinstance(s.value, Alloc) for s in walk(rest))
+    )
 
 
 def _is_shared(loop: Loop) -> bool:

@@ -242,7 +242,7 @@ def append(ctx: Context, target: List | Items, value: Value) -> Value:
     items = changeable(ctx, target, grows=True)
     assert isinstance(items.used, Var)
     value = arrays.settle(ctx, value, "item")
-    if ctx.is_unordered:
+    if ctx.is_unordered or not ctx.recursions:
         with ctx.nested() as body:
             _add(ctx, items, items.used, value)
         ctx.emit(Block(next_serial(), tuple(body), ctx.span, appends=True))
