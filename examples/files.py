@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
-import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -36,15 +36,26 @@ def keep_apart(source: Path, output: Path) -> None:
             raise Refused(f"cannot write {output}: it is the input")
 
 
-def replace(path: Path, write: Callable[[Path], Any]) -> None:
-    """An older file stays as it is until the new one is complete."""
-    draft = path.with_name(f".{os.getpid()}-{path.name}")
+@contextlib.contextmanager
+def replacing(
+    path: Path, failure: type[Exception], beside: Callable[[Path], Any] = lambda draft: None
+) -> Iterator[Path]:
+    """Give a draft, which takes the place of `path` once it is complete.
+
+    `failure` is what its writer raises. `beside` may then take other files from the draft's folder.
+    """
     try:
-        write(draft)
-        draft.replace(path)
-    except (OSError, ValueError) as error:
+        if path.is_dir():
+            raise Refused(f"cannot write {path}: it is a folder")
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+            yield (draft := Path(folder).absolute() / f"draft{path.suffix.lower()}")
+            draft.replace(path)
+            beside(draft)
+    except (OSError, failure) as error:
         raise Refused(f"cannot write {path}: {cause(error)}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+
+
+def replace(path: Path, write: Callable[[Path], Any]) -> None:
+    with replacing(path, ValueError) as draft:
+        write(draft)
     print(f"wrote {path}")

@@ -1,9 +1,8 @@
 """Write grids, meshes and shaded pictures, in the format that a path's extension names."""
 
-import contextlib
-import tempfile
+import os
 import warnings
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import meshio
@@ -12,7 +11,8 @@ import rasterio
 from matplotlib.image import imsave
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from examples.files import Refused, cause
+from examples import files
+from examples.files import Refused
 from examples.terrain import ascii_grid
 from examples.terrain.grid import Terrain
 from examples.terrain.reading import RASTERS, Place
@@ -21,25 +21,19 @@ GRIDS = (".npy", *RASTERS, ".png")
 MESHES = (".vtu", ".vtk", ".ply", ".obj")
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft, which takes the place of `path` once it is complete."""
-    try:
-        if path.is_dir():
-            raise Refused(f"cannot write {path}: it is a folder")
-        with tempfile.TemporaryDirectory(prefix=".terrain-", dir=path.parent) as folder:
-            yield (draft := Path(folder).absolute() / f"draft{path.suffix.lower()}")
-            replaced = path.exists()
-            draft.replace(path)
-            # GDAL keeps part of a georeference beside the file, where an old one would mislead.
-            if draft.with_suffix(".prj").exists():
-                draft.with_suffix(".prj").replace(path.with_suffix(".prj"))
-            elif replaced and draft.suffix == ".asc":
-                path.with_suffix(".prj").unlink(missing_ok=True)
-            if replaced and draft.suffix in RASTERS:
-                path.with_name(path.name + ".aux.xml").unlink(missing_ok=True)
-    except (OSError, RasterioError) as error:
-        raise Refused(f"cannot write {path}: {cause(error)}") from None
+def replacing(path: Path) -> AbstractContextManager[Path]:
+    """GDAL keeps part of a georeference beside the file, where an old one would mislead."""
+    replaced = os.path.exists(path)
+
+    def side_files(draft: Path) -> None:
+        if draft.with_suffix(".prj").exists():
+            draft.with_suffix(".prj").replace(path.with_suffix(".prj"))
+        elif replaced and draft.suffix == ".asc":
+            path.with_suffix(".prj").unlink(missing_ok=True)
+        if replaced and draft.suffix in RASTERS:
+            path.with_name(path.name + ".aux.xml").unlink(missing_ok=True)
+
+    return files.replacing(path, RasterioError, side_files)
 
 
 def write_grid(path: Path, values: np.ndarray, terrain: Terrain, place: Place) -> None:
