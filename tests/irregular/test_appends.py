@@ -107,3 +107,16 @@ def test_the_callers_list_has_what_came_before_a_raise():
     with pytest.raises(ValueError, match="negative"):
         ol.jit(collect)(x, found)
     assert len(found) == 100_001
+
+
+def test_explain_names_the_real_obstacle():
+    def smoothed(x):
+        found = [0]
+        for i in range(1, len(x)):
+            found.append(i)
+            x[i] += x[i - 1]
+        return len(found)
+
+    remarks = ol.jit(smoothed).explain(numbers(99)).to_dict()["remarks"]
+    (reason,) = (remark["message"] for remark in remarks if remark["kind"] == "serial")
+    assert "x[i] += x[i - 1]" in reason

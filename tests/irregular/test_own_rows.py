@@ -39,6 +39,18 @@ def zipped(starts, values):
             values[low] = -1
 
 
+def backwards(starts, values):
+    for i in range(len(starts) - 1):
+        for j in range(starts[i + 1] - 2, starts[i] - 1, -1):
+            values[j] += 2 * values[j + 1]
+
+
+def summed_up(starts, values):
+    for i in range(len(starts) - 1):
+        if starts[i] < starts[i + 1]:
+            values[starts[i]] = values[starts[i] : starts[i + 1]].sum()
+
+
 def by_stops(starts, values):
     stops = starts[1:].copy()
     for i in range(len(stops)):
@@ -78,7 +90,7 @@ def moves_its_bounds(starts, values):
         starts[i + 1] = 0
 
 
-APART = [scaled, centred, counted, running, zipped, by_stops, by_counts]
+APART = [scaled, centred, counted, running, zipped, backwards, summed_up, by_stops, by_counts]
 NEAR_MISSES = [one_more, reads_the_row_before, marks_empty_rows, moves_its_bounds]
 STARTS = [
     [0, 2, 2, 7, 8, 11],

@@ -21,6 +21,8 @@ def scalar_reductions(loop: Loop, exact: bool) -> tuple[Reduction, ...] | Refusa
     for stmt in walk(loop.body):
         if isinstance(stmt, Call) and not stmt.label:
             return Refusal(stmt.span, "ranks exchange data in each iteration")
+        if isinstance(stmt, Call) and stmt.kernel:
+            return Refusal(stmt.span, f"line {stmt.span.line} has the threads")
         if isinstance(stmt, Call):
             why = "runs in order" if stmt.native else "needs Python"
             return Refusal(stmt.span, f"{quoted(stmt.span)} calls {stmt.label}, which {why}")

@@ -19,16 +19,22 @@ _STRIP_BITS = 20
 def insert_polls(function: Function, planner: Planner) -> Function:
     if planner.options.standalone:
         return function
+    seldom: set[Stmt] = set()
+    """The polls before rare loops, which are no reason to poll in each iteration around them."""
 
     def change(stmt: Stmt) -> Iterable[Stmt]:
         if not isinstance(stmt, Loop | Repeat):
             return (stmt,)
-        if isinstance(stmt, Loop) and not any(isinstance(s, Poll) for s in walk(stmt.body)):
+        if isinstance(stmt, Loop) and not any(
+            isinstance(s, Poll) and s not in seldom for s in walk(stmt.body)
+        ):
             if is_short(stmt, SHORT_LOOP) and not has_loop(stmt.body):
                 return (stmt,)
             if is_bounded_by_memory(stmt):
                 trips = make.op("max", make.sub(stmt.stop, stmt.start), make.ONE)
-                return Poll(trips, stmt.span), stmt
+                poll = Poll(trips, stmt.span)
+                seldom.update([poll] * stmt.rare)
+                return poll, stmt
             if stmt.vector:
                 return _in_strips(stmt)
         elif any(isinstance(s, Poll) for s in stmt.body) and not early_exit(stmt.body):

@@ -21,12 +21,11 @@ from offloom.ir.nodes import (
     Let,
     Load,
     Loop,
-    Stmt,
     Var,
     View,
 )
 from offloom.ir.sketch import Sketch
-from offloom.ir.traverse import bodies, clone, map_statements
+from offloom.ir.traverse import clone, map_statements
 from offloom.ir.types import I64, INDEX
 from offloom.lower.parts import Split
 from offloom.lower.polls import insert_polls
@@ -68,12 +67,8 @@ def on_threads(loop: Loop, aliases: Aliases, planner: Planner, failure: int) -> 
         shared = share_rows(survey, on_the_cpu(survey.rows, planner), parts, sharing)
     else:
         shared = statements(Split(loop, parts, failure))
-    code.emit(If(is_alone, alone, map_statements(shared, _unwrapped), loop.span))
+    code.emit(If(is_alone, alone, map_statements(shared, appends.unwrapped), loop.span))
     return insert_polls(Function("", (), code.body), planner).body
-
-
-def _unwrapped(stmt: Stmt) -> Body:
-    return bodies(stmt)[0] if appends.is_append(stmt) else (stmt,)
 
 
 def _join(split: Split, items: appends.Growing, failure: int) -> None:

@@ -108,7 +108,9 @@ def share_among_ranks(function: Function, planner: Planner) -> Function:
         except Undistributable as refusal:
             kept_whole.add(_to_keep_whole(refusal, function, arrays, planner))
     if planner.options.shared and not any(run.sweeps for run in sharer.code.runs):
-        raise NotShared("it has no parallel loop to share", function.body[0].span)
+        raise NotShared(
+            "it has no parallel loop whose rows can be split beforehand", function.body[0].span
+        )
     function = sharer.code.finish(body, facts.guards, planner.number_arguments)
     planner.remarks += attempt.remarks
     text = re.sub(r"serial=\d+", "", repr((sharer.code.runs, function.guards)))

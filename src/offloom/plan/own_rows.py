@@ -47,20 +47,23 @@ def inspect_rows(function: Function, planner: Planner) -> Function:
         twin = twin_with_own_rows(Dependences(loop, facts, aliases), arrays)
         if not (twin and is_parallel(twin.loop)):
             return None
-        span = loop.span._replace(end_column=loop.span.column)
-        if twin.rows.are_consecutive(loop.index, facts):
-            (original,) = map_statements(
-                (loop,), lambda s: (replace(s, rare=True, span=span) if isinstance(s, Loop) else s,)
-            )
-        elif not is_parallel(loop):
-            original = replace(loop, rare=True)
-        else:  # Such rows may well overlap, and then it needs its threads.
+        # Other rows may well overlap, so the original keeps its vectors and any threads it has.
+        seldom_overlap = twin.rows.are_consecutive(loop.index, facts)
+        if not seldom_overlap and is_parallel(loop):
             return None
+        span = loop.span._replace(end_column=loop.span.column)
+
+        def in_reserve(stmt: Stmt) -> Body:
+            if not isinstance(stmt, Loop):
+                return (stmt,)
+            rare = stmt.rare or seldom_overlap or stmt.index is loop.index
+            return (replace(stmt, rare=rare, span=span),)
+
         planner.unspoken.add(span)
         names = " and ".join(dict.fromkeys(f"'{load.array.name}'" for load in twin.rows[:2]))
         planner.remark(loop.span, "check", f"runs in order if the rows given by {names} overlap")
         are_apart = inspection(twin, loop, facts, code := Sketch(span))
-        return *code.body, If(are_apart, (twin.loop,), (original,), span)
+        return *code.body, If(are_apart, (twin.loop,), map_statements((loop,), in_reserve), span)
 
     def visit(body: Body) -> Iterator[Stmt]:
         for stmt in in_order(body, facts):

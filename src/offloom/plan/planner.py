@@ -27,6 +27,8 @@ class Planner:
     remarks: list[Remark] = field(default_factory=list)
     obstacles: dict[Span, str] = field(default_factory=dict)
     """Why the loop at a place was last found not to be parallel."""
+    obstacles_to_appends: dict[Span, str] = field(default_factory=dict)
+    """They come first, since later passes see only that the loop carries a list."""
 
     samples: Mapping[Expr, Const] = field(default_factory=dict)
     """The integers and extents of the first call, on which guards may rest."""
@@ -61,7 +63,7 @@ class Planner:
         return Planner(self.options, self.cpu, self.gpu)
 
     def obstacle_of(self, loop: Loop) -> str:
-        return self.obstacles.get(loop.span, IN_ORDER)
+        return self.obstacles_to_appends.get(loop.span) or self.obstacles.get(loop.span, IN_ORDER)
 
     def remark(self, span: Span, kind: RemarkKind, message: str) -> None:
         if span in self.unspoken or (span in self.recursions and kind != "parallel"):

@@ -36,6 +36,7 @@ from offloom.ir.traverse import (
     contains,
     defined_in,
     free_in,
+    has_loop,
     map_bodies,
     map_statements,
     used_in,
@@ -43,7 +44,7 @@ from offloom.ir.traverse import (
 )
 from offloom.plan import loops
 from offloom.plan.planner import Planner
-from offloom.support.remarks import Refusal
+from offloom.support.remarks import Refusal, quoted
 from offloom.transform import appends
 from offloom.transform.enclose import enclosed, for_one_thread, opened
 from offloom.transform.localise import localise
@@ -58,13 +59,16 @@ def _is_special(stmt: Stmt) -> bool:
 
 
 def _plain(stmt: Stmt) -> Body:
-    return bodies(stmt)[0] if appends.is_append(stmt) else alone(stmt)
+    return appends.unwrapped(stmt) if appends.is_append(stmt) else alone(stmt)
 
 
 def isolate_unordered(function: Function, planner: Planner) -> Function:
     if not any(map(_is_special, walk(function.body))):
         return function
     given = function
+    needs_more = contains(given.body, Atomic | Swap) or any(
+        isinstance(stmt, Loop) and stmt.unordered and _is_shared(stmt) for stmt in walk(given.body)
+    )
     function = simplify(replace(function, body=localise(function.body, {}, set(), set())))
     used = set(used_in(function.body))
 
@@ -79,48 +83,58 @@ def isolate_unordered(function: Function, planner: Planner) -> Function:
     function = loops.hoist_checks(loops.expose_reductions(function, planner), planner)
     facts, aliases, hidden = Facts.at_entry(function), Aliases(function), list[Loop]()
 
-    def visit(body: Body, is_alone: bool) -> Body:
-        """`is_alone` if no loop around it may still become parallel, which a call would prevent."""
+    def marked_if_parallel(loop: Loop, around: tuple[Loop, ...]) -> Loop | None:
+        if loop.unordered:
+            return _declared(loop, facts, aliases, planner) if _is_shared(loop) else None
+        if not appends.lists_of(loop):
+            return None
+        obstacle = _obstacle_to_own_lists(loop, around, planner)
+        if marked := None if obstacle else _declared(loop, facts, aliases, planner):
+            return marked
+        planner.obstacles_to_appends[loop.span] = obstacle or planner.obstacles[loop.span]
+        return None
+
+    def visit(body: Body, around: tuple[Loop, ...] = ()) -> Body:
         result: list[Stmt] = []
         for stmt in in_order(body, facts):
-            if isinstance(stmt, Loop) and (
-                _is_shared(stmt) if stmt.unordered else is_alone and _collects(stmt)
-            ):
-                if marked := _declared(stmt, facts, aliases, planner):
+            inner = partial(visit, around=around)
+            if isinstance(stmt, Loop):
+                if marked := marked_if_parallel(stmt, around):
                     hidden.append(marked)
                     result += enclosed(marked, aliases, function.out_of_memory, "pure")
                     continue
-                stmt = replace(stmt, unordered=False)
-                facts.symbols.undefine(defined_in([stmt]))
-            inside = is_alone and (not isinstance(stmt, Loop) or _is_serial(stmt))
-            inner = partial(visit, is_alone=inside)
+                if _is_shared(stmt):
+                    stmt = replace(stmt, unordered=False)
+                    facts.symbols.undefine(defined_in([stmt]))
+                inner = partial(visit, around=(*around, stmt))
             result += _plain(descend(stmt, facts, inner) if bodies(stmt) else stmt)
         return tuple(result)
 
-    # A call takes whole arrays, of which a device or a rank might send only a part.
-    body = visit(function.body, not (planner.gpu or planner.has_ranks or planner.recursions))
-    if hidden or contains(given.body, Atomic | Swap):
+    body = visit(function.body)
+    if hidden or needs_more:
         return replace(function, body=body)
     return replace(given, body=map_statements(given.body, _plain))
 
 
-def _is_serial(loop: Loop) -> bool:
-    return isinstance(scalar_reductions(loop, exact=False), Refusal)
-
-
-def _collects(loop: Loop) -> bool:
-    """Whether a plain loop that appends would gain from threads, and lose nothing in a call."""
-    if not appends.lists_of(loop) or is_short(loop, _SHORT):
-        return False
+def _obstacle_to_own_lists(loop: Loop, around: tuple[Loop, ...], planner: Planner) -> str | None:
+    """Why a plain loop that appends would not gain from threads, or would lose in a call."""
+    if planner.gpu or planner.has_ranks:  # A call would have them send whole arrays.
+        return "its appends must keep their order"
+    if loop.span in planner.recursions or is_short(loop, _SHORT):
+        return "too small for threads to pay"
     rest = appends.without_appends(loop).body
+    may_be_parallel = (not isinstance(scalar_reductions(o, False), Refusal) for o in around)
+    if around and (not has_loop(rest) or any(may_be_parallel)):
+        return f"it appends within the loop of line {around[-1].span.line}"
     busy = {s.index for s in walk(loop.body) if isinstance(s, Loop) and appends.lists_of(s)}
-    inner = (s for s in walk(rest) if isinstance(s, Loop) and s.index not in busy)
-    return (
-        all(is_short(own, _SHORT) for own in inner)
-        and not contains(rest, Atomic | Swap)
-        and not any(isinstance(s, Loop) and s.unordered for s in walk(rest))
-        and not any(isinstance(s, Let | Assign) and isinstance(s.value, Alloc) for s in walk(rest))
-    )
+    for stmt in walk(rest):
+        if isinstance(stmt, Atomic | Swap) or (isinstance(stmt, Loop) and stmt.unordered):
+            return f"it appends in order, and {quoted(stmt.span)} has none"
+        if isinstance(stmt, Loop) and stmt.index not in busy and not is_short(stmt, _SHORT):
+            return f"it appends, and {quoted(stmt.span)} has a loop of its own"
+        if isinstance(stmt, Let | Assign) and isinstance(stmt.value, Alloc):
+            return f"it appends, and {quoted(stmt.span)} makes an array"
+    return None
 
 
 def _is_shared(loop: Loop) -> bool:
@@ -152,7 +166,7 @@ def _reductions(
     rest = appends.without_appends(loop)
     lists = {own for items in appends.lists_of(loop) for own in (items.used, *items.columns)}
     if not lists.isdisjoint(free_in((rest,))):
-        return Refusal(loop.span, "it looks at a list that it appends to")
+        return Refusal(loop.span, "it looks at a list that it appends to, or a raise would show it")
     facts.symbols.undefine(defined_in([loop]))
     rest = replace(rest, body=map_statements(rest.body, as_read))
     return reductions_if_parallel(rest, facts, aliases, planner.options.exact)
@@ -194,7 +208,7 @@ def open_for_the_device(function: Function, planner: Planner) -> Function:
             return (stmt,)
         return (
             *before,
-            *map_statements(body, lambda s: _plain(s) if appends.is_append(s) else (s,)),
+            *map_statements(body, appends.unwrapped),
             *after,
         )
 

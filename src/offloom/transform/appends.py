@@ -65,6 +65,15 @@ def is_append(stmt: Stmt) -> bool:
     return isinstance(stmt, Block) and stmt.appends
 
 
+def unwrapped(stmt: Stmt) -> Body:
+    """An append as plain statements. Its loops copy a list that has run out of room."""
+    if not is_append(stmt):
+        return (stmt,)
+    return map_statements(
+        bodies(stmt)[0], lambda own: (replace(own, rare=True) if isinstance(own, Loop) else own,)
+    )
+
+
 def _list_of(append: Stmt) -> Growing:
     changed = sorted(assigned_in([append]) - defined_in([append]), key=lambda own: own.serial)
     (used,) = (own for own in changed if isinstance(own, Var))

@@ -12,7 +12,6 @@ from offloom.ir.nodes import (
     ArrayVar,
     Assign,
     Barrier,
-    Block,
     Body,
     Call,
     Function,
@@ -31,6 +30,7 @@ from offloom.ir.traverse import (
     substitute,
     written_arrays,
 )
+from offloom.transform.appends import is_append, unwrapped
 
 
 def enclosed(loop: Loop, aliases: Aliases, failure: int, effect: Literal["pure", "device"]) -> Body:
@@ -73,8 +73,8 @@ def for_one_thread(body: Body) -> Body:
     def change(stmt: Stmt) -> Iterator[Stmt]:
         if isinstance(stmt, Loop):
             yield Loop(stmt.index, stmt.start, stmt.stop, stmt.body, stmt.span)
-        elif isinstance(stmt, Block) and stmt.appends:
-            yield from stmt.body
+        elif is_append(stmt):
+            yield from unwrapped(stmt)
         elif not isinstance(stmt, Barrier):
             yield from alone(stmt)
 

@@ -11,11 +11,13 @@ from dataclasses import replace
 from itertools import permutations, product
 from typing import Any, NamedTuple
 
+from offloom.analysis import polynomial as poly
 from offloom.analysis.accesses import Access, accesses_in, enter
 from offloom.analysis.aliasing import written_in
 from offloom.analysis.context import descend, in_order
 from offloom.analysis.dependence import Dependences
 from offloom.analysis.facts import Facts
+from offloom.analysis.symbols import Symbol
 from offloom.ir import make
 from offloom.ir.make import ONE, ZERO, const
 from offloom.ir.nodes import (
@@ -36,6 +38,7 @@ from offloom.ir.sketch import Sketch
 from offloom.ir.traverse import (
     bodies,
     clone,
+    is_stable,
     nodes_in,
     replacing,
     rewrite,
@@ -85,12 +88,11 @@ class Twin(NamedTuple):
 
 
 def has_rows(body: Body) -> bool:
-    """Whether a loop's inner loop writes at places that start where an array says."""
+    """Whether arrays say both how long a loop is and where something is written."""
     loads = {load for load in nodes_in(body) if isinstance(load, Load) and load.type.is_integer}
-    sources = _Sources(body, loads) if loads else None
-    return sources is not None and any(
-        access.writes and sources.lengths(access) and sources.of(*access.indices)
-        for access in accesses_in(body)
+    sources = _Sources(body if loads else (), loads)
+    return bool(sources.lengths) and any(
+        access.writes and sources.of(*access.indices) for access in accesses_in(body)
     )
 
 
@@ -100,14 +102,16 @@ def twin_with_own_rows(dependences: Dependences, arrays: Sequence[ArrayVar]) -> 
     loop = replace(dependences.loop, body=substitute(dependences.loop.body, spellings))
     sources = _Sources(loop.body, set(spellings.values()))
     writes = [a for a in accesses_in(loop.body) if a.writes and a.array in arrays]
-    bounds = (load for a in writes for load in (*sources.of(*a.indices), *sources.lengths(a)))
+    bounds = (*sources.of(*(index for a in writes for index in a.indices)), *sources.lengths)
     for rows in _guesses(list(dict.fromkeys(bounds))[:_MOST_BOUNDS], dependences):
         extents = [
             Extent(access.array, axis)
             for access in accesses_in(loop.body)
             for axis, index in enumerate(access.indices)
-            if access.array not in dependences.varying and rows.start in sources.of(index)
+            if access.array not in dependences.varying and {*rows[:2]} & {*sources.of(index)}
         ]
+        if not any(extent.array in arrays for extent in extents):
+            continue
         twin = _twin(loop, rows, list(dict.fromkeys(extents)), dependences.facts)
         if apart := tuple(a for a in arrays if any(own.array is a for own in twin.extents)):
             return twin._replace(loop=replace(twin.loop, apart=apart))
@@ -140,11 +144,14 @@ class _Sources:
 
     def __init__(self, body: Body, loads: set[Load]) -> None:
         self._of: dict[Any, list[Load]] = {load: [load] for load in loads}
+        self.lengths: list[Load] = []
+        """Those on which the bounds of loops rest."""
         for stmt in walk(body):
             if isinstance(stmt, Let) and isinstance(stmt.value, Expr):
                 self._of[stmt.variable] = self.of(stmt.value)
             elif isinstance(stmt, Loop):
                 self._of[stmt.index] = self.of(stmt.start)
+                self.lengths += self.of(stmt.start, stmt.stop)
 
     def of(self, *values: Expr) -> list[Load]:
         parts = list(values)
@@ -152,9 +159,6 @@ class _Sources:
             parts += part.args if isinstance(part, Op) else ()
         leaves = (part for part in parts if not isinstance(part, Op))
         return list(dict.fromkeys(load for part in leaves for load in self._of.get(part, ())))
-
-    def lengths(self, access: Access) -> list[Load]:
-        return self.of(*(step.stop for step in access.path if isinstance(step, Loop)))
 
 
 def _guesses(bounds: list[Load], dependences: Dependences) -> Iterator[Rows]:
@@ -212,6 +216,19 @@ def _is_empty(loop: Loop, facts: Facts) -> bool:
     return facts.proves(make.at_most(loop.stop, loop.start))
 
 
+def _with_plain_stop(loop: Loop, facts: Facts) -> Loop:
+    """A loop from 0 to `max(n, 0)` may as well run to `n`, which says more about its index."""
+    symbols = facts.symbols
+    stop = symbols.polynomial(loop.stop)
+    if loop.start != ZERO or stop != poly.unknown(rank := poly.highest(stop)):
+        return loop
+    match symbols.table[rank]:
+        case Symbol(expr=Op("max") as whole, operands=(count, least)) if not least:
+            if is_stable(whole) and all(abs(n) <= INDEX.highest for n in symbols.interval(count)):
+                return replace(loop, stop=symbols.expression(count))
+    return loop
+
+
 def _settled(body: Body, facts: Facts) -> Body:
     """Without the tests, wraps and clamps that the facts decide."""
 
@@ -233,6 +250,7 @@ def _settled(body: Body, facts: Facts) -> Body:
     def settled() -> Iterator[Stmt]:
         for original in body:
             stmt = rewrite_operands(original, rule)
+            stmt = _with_plain_stop(stmt, facts) if isinstance(stmt, Loop) else stmt
             if isinstance(stmt, If) and (known := decided(stmt.condition)) != stmt.condition:
                 yield from _settled(stmt.then if known == make.TRUE else stmt.otherwise, facts)
             elif bodies(stmt):
