@@ -85,6 +85,15 @@ def test_transcendental_functions(agrees, dtype):
     agrees(unary, np.concatenate([special(dtype), ordinary]), ulps=4)
 
 
+@pytest.mark.usually_on("cpu", "opencl", "cuda-double")
+def test_the_largest_hypotenuse_is_finite(agrees):
+    def hypotenuse(a, b):
+        return np.hypot(a, b)
+
+    largest = np.finfo(float).max
+    agrees(hypotenuse, np.array([0.1, -largest, largest]), np.array([largest, 1e200, largest]))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_functions_of_two_arguments(agrees, dtype):
     def binary(a, b):

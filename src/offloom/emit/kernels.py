@@ -69,6 +69,12 @@ static __device__ inline T {name}(T *p, T b) {{
 
 _MOST_UNROLLED = 16
 
+_HYPOT = (
+    "double r = {hypot}(a, b); a = a < 0 ? -a : a; b = b < 0 ? -b : b; "
+    "double big = a < b ? b : a, small = a < b ? a : b; "
+    "return r > 1.7976931348623157e308 && small < big * 7e-9 ? big : r;"
+)
+"""A library's error in the last place would make the largest number infinite."""
 _TRUNCATE = "({value} >= -{limit} && {value} < {limit} ? ({type}){value} : ({type})-{limit})"
 """What does not fit becomes the lowest number, as on x86-64. Devices would saturate."""
 
@@ -317,7 +323,11 @@ class Module(Printer):
             return super().operation(op, args)
         if type is F32 and op.name in self.table.in_double and self.gpu.has_float64:
             return f"((float){self.rounded(op, F64)}({', '.join(f'(double){a}' for a in args)}))"
-        return f"{self.rounded(op, type)}({listed})"
+        name = self.rounded(op, type)
+        if op.name == "hypot" and type is F64:
+            body = _HYPOT.format(hypot=name)
+            name = self.define(*self.dialect.defined("finite_hypot", F64, [F64, F64], body))
+        return f"{name}({listed})"
 
     def rounded(self, op: Op, type: ScalarType) -> str:
         if not (name := self.table.library.format(name=op.name, bits=type.bits)):
