@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import io
 import re
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from offloom.support.diagnostics import DeviceError
 from offloom.target.gpu import Gpu
 
 _OPTIONS = {"fma": False, "prec_div": True, "prec_sqrt": True, "ftz": False, "lineinfo": True}
+_importing = threading.Lock()
+"""`cuda.core` swaps its own module while it loads, so another thread could get half of it."""
 _USE_CUDA_12 = 'run `pip install ".[cuda12]"` in offloom\'s folder'
 
 _WARP = 32
@@ -180,7 +183,8 @@ def _build(source: str, arch: str, wide: bool) -> tuple[bytes, str]:
             f"NVRTC {_version()[0]}.{_version()[1]} does not build code for {arch}.\n"
             f"  For a GPU before Turing, {_USE_CUDA_12}; for a new one, upgrade NVRTC."
         )
-    core = importlib.import_module("cuda.core")
+    with _importing:
+        core = importlib.import_module("cuda.core")
     options = core.ProgramOptions(
         arch=arch,
         define_macro="WIDE" if wide else None,
